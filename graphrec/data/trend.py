@@ -1,0 +1,69 @@
+"""Each item's decayed count of earlier events, at any time, in memory linear in the events."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import Buffer
+
+from graphrec.data.events import Events
+
+NEVER = -1e30  # The log count of an item with no earlier events.
+FORGOTTEN = 50.0  # A count decayed by exp(-50) is lost beside a single fresh event.
+
+
+def decay_rates(events: Events) -> Tensor:
+    """Six decay rates a second: half-lives from 1/4096 to 1/16 of the log's span, and no decay."""
+    times = events.time.sort().values
+    outliers = len(times) // 1000
+    span = max(int(times[-1 - outliers] - times[outliers]), 1)
+    return math.log(2) / span * torch.tensor([4096.0, 1024.0, 256.0, 64.0, 16.0, 0.0])
+
+
+class TrendIndex(torch.nn.Module):
+    """Running decayed counts at each of an item's event times.
+
+    Args:
+        events: The events to count.
+        rates: ``[H]`` decay rates a second.
+    """
+
+    def __init__(self, events: Events, rates: Tensor) -> None:
+        super().__init__()
+        times, rank = events.time.unique(return_inverse=True)
+        self.stride = len(times) + 1
+        # Each item starts with an empty entry, so that a search never lands on another item.
+        empty = torch.arange(events.num_items, device=rank.device) * self.stride
+        keys, count = torch.cat([empty, events.item * self.stride + rank + 1]).unique(
+            return_counts=True
+        )
+        is_empty = keys % self.stride == 0
+        time = times[(keys % self.stride - 1).clamp(min=0)]
+        elapsed = time.diff(prepend=time[:1]).double()
+        log_count = count.double().log().masked_fill(is_empty, NEVER)
+        columns = []
+        for rate in rates.tolist():
+            step = (elapsed * rate).clamp(0, FORGOTTEN).masked_fill(is_empty, FORGOTTEN)
+            clock = step.cumsum(0)
+            running = (log_count + clock).logcumsumexp(0) - clock
+            columns.append(running.masked_fill(is_empty, NEVER).to(rates.dtype))
+
+        self.rates = Buffer(rates.clone(), persistent=False)
+        self.times = Buffer(times, persistent=False)
+        self.keys = Buffer(keys, persistent=False)
+        self.time = Buffer(time, persistent=False)
+        self.log_count = Buffer(torch.stack(columns, dim=1), persistent=False)
+
+    def forward(self, time: Tensor, items: Tensor) -> Tensor:
+        """Log decayed counts of the events strictly before each query time.
+
+        Shapes:
+            - input: ``time`` ``[B]``; ``items`` ``[C]`` or ``[B, C]``
+            - output: ``[B, C, H]``
+        """
+        keys = items * self.stride + torch.searchsorted(self.times, time)[:, None]
+        entry = torch.searchsorted(self.keys, keys, right=True).sub_(1).flatten()
+        age = time[:, None] - self.time.index_select(0, entry).view_as(keys)
+        out = self.log_count.index_select(0, entry)
+        out.addmm_(age.view(-1, 1).to(out.dtype), self.rates[None], alpha=-1)
+        return out.view(*keys.shape, -1)

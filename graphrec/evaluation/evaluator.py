@@ -1,0 +1,114 @@
+"""Sampled and full ranking of held-out events, in bounded memory."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from graphrec.data import Events, Queries, Split
+from graphrec.data.schema import TRAIN, VALID
+from graphrec.data.split import PROTOCOL_SEED, HeldOut, up_to
+from graphrec.errors import GraphrecError
+from graphrec.evaluation.metrics import intervals, metrics, rank
+from graphrec.models import Model
+
+MAX_QUERIES = 512  # In one call of the model.
+MAX_PAIRS = 2**19
+MIN_FULL_QUERIES = 2  # An interval needs two.
+COVERAGE_AT = 10
+
+
+def queries_per_call(num_candidates: int) -> int:
+    return max(min(MAX_QUERIES, MAX_PAIRS // num_candidates), 8)
+
+
+def checked_scores(model: Model, queries: Queries, candidates: Tensor | None, step: str) -> Tensor:
+    """The model's scores, in a tensor that the caller may write to."""
+    scores = model(queries, candidates).contiguous()
+    if not torch.stack(scores.aminmax()).isfinite().all():
+        raise GraphrecError(f"The model gave a non-finite score in {step}. Try a lower --lr.")
+    return scores
+
+
+class Evaluator:
+    """Ranks a split's held-out events for any model."""
+
+    def __init__(self, split: Split, device: torch.device) -> None:
+        self.split, self.device = split, device
+        self.events = split.events.to(device)
+
+    def validate(self, model: Model) -> float:
+        """Sampled NDCG@5 on the validation events: the figure that training stops on."""
+        with self._testing(model, VALID):
+            return metrics(self.sampled_ranks(model, self.split.valid))["ndcg@5"]
+
+    def report(self, model: Model, part: int, full: bool = True) -> dict[str, Any]:
+        """Metrics of the validation or the test events: of all, and of the untied alone."""
+        held_out = self.split.valid if part == VALID else self.split.test
+        untied = ~self.split.events.tied()
+        out: dict[str, Any] = {"queries": len(held_out.index)}
+        out["untied"] = {"queries": int(untied[held_out.index].sum())}
+        with self._testing(model, part):
+            ranks = self.sampled_ranks(model, held_out)
+            out["sampled"] = metrics(ranks)
+            out["untied"]["sampled"] = metrics(ranks[untied[held_out.index]])
+            if full:
+                index = self.within_budget(held_out.index)
+                ranks, coverage = self.full_ranks(model, index)
+                out["full"] = metrics(ranks) | {f"coverage@{COVERAGE_AT}": coverage}
+                out["untied"]["full"] = metrics(ranks[untied[index]])
+                if len(index) < len(held_out.index):
+                    out["full_interval"] = intervals(ranks, len(held_out.index))
+        return out
+
+    def within_budget(self, index: Tensor) -> Tensor:
+        """The queries that full ranking scores: all, or a seeded sample."""
+        count = max(self.split.protocol.full_budget // self.events.num_items, MIN_FULL_QUERIES)
+        generator = torch.Generator().manual_seed(PROTOCOL_SEED)
+        return index[torch.randperm(len(index), generator=generator)[:count].sort().values]
+
+    def sampled_ranks(self, model: Model, held_out: HeldOut) -> Tensor:
+        """The rank of each target among its own negatives."""
+        size = queries_per_call(1 + held_out.negatives.size(1))
+        ranks = torch.empty(len(held_out.index), dtype=torch.double)
+        for rows in self.split.events.depth[held_out.index].argsort(stable=True).split(size):
+            index = held_out.index[rows].to(self.device)
+            negatives = held_out.negatives[rows].to(self.device)
+            candidates = torch.cat([self.events.item[index, None], negatives], dim=1)
+            queries = self.events.queries(index, model.history_length)
+            scores = checked_scores(model, queries, candidates.clamp(min=0), "sampled ranking")
+            scores.masked_fill_(candidates < 0, -torch.inf)
+            ranks[rows] = rank(scores, torch.zeros_like(index)).cpu()
+        return ranks
+
+    def full_ranks(self, model: Model, index: Tensor) -> tuple[Tensor, float]:
+        """The rank of each target in the catalogue, and the share of items in any top ten."""
+        events, ranks = self.events, []
+        shown = torch.zeros(events.num_items, dtype=torch.bool, device=self.device)
+        for chunk in index.to(self.device).split(queries_per_call(events.num_items)):
+            # A basket's members ask one query.
+            start, row = events.start[chunk].unique_consecutive(return_inverse=True)
+            queries = events.queries(start, model.history_length)
+            scores = checked_scores(model, queries, None, "full ranking")
+            if self.split.protocol.exclude_seen:
+                scores[events.seen(queries.user, start)] = -torch.inf
+            top = scores.topk(min(COVERAGE_AT, events.num_items), sorted=False)
+            shown[top.indices[top.values.isfinite()]] = True
+            ranks.append(rank(scores if len(start) == len(row) else scores[row], events.item[chunk]))
+        return torch.cat(ranks).cpu(), shown.double().mean().item()
+
+    @contextmanager
+    def _testing(self, model: Model, part: int) -> Iterator[None]:
+        """Freezes the model. Under the time split, its counts roll forward through ``part``."""
+        rolls = self.split.protocol.split == "time"
+        if rolls:
+            model.observe(Events.of(up_to(self.split.graph, part)).to(self.device))
+        try:
+            with torch.no_grad():
+                model.freeze()
+                yield
+        finally:
+            if rolls:
+                model.observe(Events.of(up_to(self.split.graph, TRAIN)).to(self.device))

@@ -1,0 +1,17 @@
+"""The models, by the names that ``--model`` takes."""
+
+from graphrec.models.base import Model, Part
+from graphrec.models.hiertrans import HierTrans
+from graphrec.models.kda import KDA
+from graphrec.models.popularity import Pop, RecentPop
+from graphrec.models.trail import Trail
+
+MODELS: dict[str, type[Model]] = {
+    "trail": Trail,
+    "kda": KDA,
+    "hiertrans": HierTrans,
+    "pop": Pop,
+    "recent-pop": RecentPop,
+}
+
+__all__ = ["KDA", "MODELS", "HierTrans", "Model", "Part", "Pop", "RecentPop", "Trail"]

@@ -1,0 +1,141 @@
+"""What the training loop and the evaluator know about a model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import torch
+from torch import Tensor
+from torch_geometric.data import HeteroData
+
+from graphrec.data import Events, Queries
+from graphrec.errors import GraphrecError
+from graphrec.options import ModelConfig
+
+
+@dataclass(frozen=True)
+class Part:
+    """One cause of a score."""
+
+    kind: str
+    value: float
+    event: int | None = None
+    """The history event behind it, counted back from the query."""
+    relation: str | None = None
+    shared: tuple[str, int] | None = None
+    """The attribute value that the two items share, as a node type and a node."""
+
+
+class Model(torch.nn.Module):
+    """A config and :meth:`score`. Every other method is an optional hook.
+
+    Args:
+        config: An instance of the class's ``Config``.
+        graph: The training graph. It holds no held-out event.
+    """
+
+    Config: ClassVar[type[ModelConfig]] = ModelConfig
+    learns_from_empty_histories: ClassVar[bool] = False
+    """Whether each user's first event is a training example too."""
+
+    def __init__(self, config: ModelConfig, graph: HeteroData) -> None:
+        super().__init__()
+        self.config: Any = config
+        self.num_users: int = graph["user"].num_nodes
+        self.num_items: int = graph["item"].num_nodes
+        self.pretraining = False
+        """True during the config's ``pretrain_epochs``."""
+        self.notes: list[str] = []
+        """Choices that the model made for this data. They are shown, and saved with the run."""
+        self._catalogue: Tensor | None = None
+
+    def score(self, queries: Queries, candidates: Tensor) -> Tensor:
+        """Scores ``[B, C]`` of items that are per query ``[B, C]`` or shared ``[C]``."""
+        raise NotImplementedError
+
+    def forward(self, queries: Queries, candidates: Tensor | None = None) -> Tensor:
+        """Calls :meth:`score`; without ``candidates``, on the whole catalogue."""
+        if candidates is None:
+            candidates = torch.arange(self.num_items, device=queries.user.device)
+        return self.score(queries, candidates)
+
+    @property
+    def history_length(self) -> int:
+        """How many events the queries should hold."""
+        return self.config.history
+
+    @classmethod
+    def adapt(cls, graph: HeteroData) -> dict[str, Any]:
+        """Defaults that follow the training graph's statistics. A user's settings win."""
+        return {}
+
+    @classmethod
+    def extend_graph(cls, config: ModelConfig, graph: HeteroData) -> HeteroData:
+        """The training graph with the edge types that this model derives from it."""
+        return graph
+
+    def initialize(self, graph: HeteroData) -> None:
+        """Sets weights from the training graph. It runs before training, and not on loading."""
+
+    def auxiliary_loss(self, batch_size: int, generator: torch.Generator) -> Tensor | None:
+        """A term that is added to each step's ranking loss."""
+        return None
+
+    def calibrate(self, validate: Callable[[], float]) -> None:
+        """Settles discrete choices after training. ``validate`` gives the validation NDCG@5."""
+
+    def observe(self, events: Events) -> None:
+        """Replaces the events behind running counts. A query may count only earlier ones."""
+
+    def explain(self, query: Queries, item: Tensor) -> list[Part]:
+        """The causes of the score of one ``item`` ``[1]`` for one ``query``."""
+        raise GraphrecError(f"The model {type(self).__name__} does not explain its scores.")
+
+    def encode_items(self, items: Tensor) -> Tensor:
+        """What the model computes for each of ``items`` ``[N]`` alone, as ``[N, *]``."""
+        raise NotImplementedError
+
+    def item_vectors(self, *items: Tensor) -> list[Tensor]:
+        """:meth:`encode_items` for several index tensors of any shape, once for each item."""
+        if self._catalogue is not None:
+            table, places = self._catalogue, list(items)
+        else:
+            distinct, place = torch.cat([i.flatten() for i in items]).unique(return_inverse=True)
+            table, places = self.encode_items(distinct), place.split([i.numel() for i in items])
+        return [
+            table.index_select(0, place.flatten()).unflatten(0, index.shape)
+            for index, place in zip(items, places, strict=True)
+        ]
+
+    @torch.no_grad()
+    def freeze(self) -> Self:
+        """Enters evaluation mode and encodes the catalogue once, until the mode is next set."""
+        self.eval()
+        if type(self).encode_items is not Model.encode_items:
+            items = torch.arange(self.num_items, device=next(self.parameters()).device)
+            self._catalogue = torch.cat([self.encode_items(part) for part in items.split(16_384)])
+        return self
+
+    def train(self, mode: bool = True) -> Self:
+        self._catalogue = None
+        return super().train(mode)
+
+
+def embedding(*size: int, std: float = 0.01) -> torch.nn.Parameter:
+    """A normally initialised table, to be read with :func:`lookup`."""
+    return torch.nn.Parameter(torch.empty(size).normal_(std=std))
+
+
+def lookup(table: Tensor, index: Tensor) -> Tensor:
+    """``table[index]``, with a gradient that is the same in every run on CPU."""
+    return table.index_select(0, index.flatten()).view(*index.shape, *table.shape[1:])
+
+
+def lookup_or_zero(table: Tensor, index: Tensor) -> Tensor:
+    """Rows of a two-dimensional table, with zeros for the index -1, such as an unknown user's."""
+    return lookup(table, index.clamp(min=0)) * (index >= 0)[..., None]
+
+
+def dot(query: Tensor, items: Tensor) -> Tensor:
+    """Products ``[B, C]`` of queries ``[B, d]`` with items ``[C, d]`` or ``[B, C, d]``."""
+    return query @ items.t() if items.dim() == 2 else (items @ query[:, :, None]).squeeze(2)

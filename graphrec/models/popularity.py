@@ -1,0 +1,57 @@
+"""Baselines that know nothing about the user."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn import Buffer
+from torch_geometric.data import HeteroData
+
+from graphrec.data import Events, Queries
+from graphrec.data.trend import TrendIndex, decay_rates
+from graphrec.models.base import Model, Part
+from graphrec.options import ModelConfig
+
+
+class Pop(Model):
+    """An item's number of training events."""
+
+    def __init__(self, config: ModelConfig, graph: HeteroData) -> None:
+        super().__init__(config, graph)
+        self.count = Buffer(torch.bincount(Events.of(graph).item, minlength=self.num_items).float())
+
+    def score(self, queries: Queries, candidates: Tensor) -> Tensor:
+        return self.count[candidates].expand(len(queries), -1).clone()
+
+    def explain(self, query: Queries, item: Tensor) -> list[Part]:
+        return [Part("popularity", self(query, item).item())]
+
+
+class RecentPop(Model):
+    """An item's decayed count of strictly earlier events, with the half-life that validates best.
+
+    The score is the count's logarithm, so that old events still break ties.
+    """
+
+    def __init__(self, config: ModelConfig, graph: HeteroData) -> None:
+        super().__init__(config, graph)
+        events = Events.of(graph)
+        self.rates = Buffer(decay_rates(events))
+        self.choice = Buffer(torch.tensor(0))
+        self.observe(events)
+
+    def observe(self, events: Events) -> None:
+        self.trend = TrendIndex(events, self.rates)
+
+    def calibrate(self, validate: Callable[[], float]) -> None:
+        results = []
+        for choice in range(len(self.rates)):
+            self.choice.fill_(choice)
+            results.append(validate())
+        self.choice.fill_(results.index(max(results)))
+
+    def score(self, queries: Queries, candidates: Tensor) -> Tensor:
+        return self.trend(queries.time, candidates)[..., int(self.choice)].clamp(min=-1e6)
+
+    def explain(self, query: Queries, item: Tensor) -> list[Part]:
+        return [Part("trend", self(query, item).item())]

@@ -1,0 +1,110 @@
+import torch
+from torch import Tensor
+from torch.nn import Linear
+
+
+class CrossRelationAttention(torch.nn.Module):
+    r"""KDA's self-attention between relations (Wang et al., TOIS 2021, Eq. 4-10).
+
+    .. math::
+        \mathbf{S}^{(k+1)} = \mathrm{LayerNorm}\big(\mathbf{S}^{(k)} + \mathrm{Dropout}(
+        \mathrm{FFN}(\mathrm{Attention}(\mathbf{S}^{(k)} \mathbf{W}^Q,
+        \mathbf{S}^{(k)} \mathbf{W}^K, \mathbf{S}^{(k)} \mathbf{W}^V)))\big)
+
+    All layers share their weights.
+
+    Args:
+        channels: Size of each relation's vector.
+        heads: Number of attention heads. It must divide ``channels``.
+        num_layers: How many times the layer is applied, :math:`K`.
+        dropout: Dropout after the feed-forward network.
+
+    Shapes:
+        - input: ``[*, num_relations, channels]``
+        - output: the same; with ``return_attention_weights``, also the last layer's weights
+          ``[*, heads, num_relations, num_relations]``
+    """
+
+    def __init__(
+        self, channels: int, heads: int = 1, num_layers: int = 1, dropout: float = 0.0
+    ) -> None:
+        super().__init__()
+        if channels % heads or num_layers < 1:
+            raise ValueError(
+                f"heads must divide channels, and num_layers be positive "
+                f"(got channels={channels}, heads={heads}, num_layers={num_layers})"
+            )
+        self.channels, self.heads, self.num_layers = channels, heads, num_layers
+        self.scale = (channels // heads) ** -0.5
+        self.qkv = Linear(channels, 3 * channels, bias=False)
+        self.hidden, self.out = Linear(channels, channels), Linear(channels, channels)
+        self.dropout = torch.nn.Dropout(dropout)
+        self.norm = torch.nn.LayerNorm(channels)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        for linear in (self.qkv, self.hidden, self.out):
+            for parameter in linear.parameters():
+                torch.nn.init.normal_(parameter, std=0.01)
+        self.norm.reset_parameters()
+
+    def forward(
+        self, x: Tensor, return_attention_weights: bool = False
+    ) -> Tensor | tuple[Tensor, Tensor]:
+        for _ in range(self.num_layers):
+            x, weights = self._layer(x)
+        return (x, weights) if return_attention_weights else x
+
+    def factored(self, weight: Tensor, basis: Tensor) -> Tensor:
+        """The layer for inputs that are weighted sums of a few vectors, such as a history's.
+
+        The first layer then projects the ``L`` vectors once, rather than each of the ``M * C``
+        sums, and attends in ``L`` dimensions with the ``C`` inputs innermost.
+
+        Shapes:
+            - input: ``weight`` ``[B, L, M, C]`` and ``basis`` ``[B, L, channels]``
+            - output: ``[B, C, M, channels]``
+        """
+        batch, length, relations, inputs = weight.shape
+        flat = weight.flatten(2)
+        query, key, value = self._project(basis)  # [B, heads, L, channels / heads]
+        gram = (query @ key.mT * self.scale).flatten(1, 2)
+        keys = (gram @ flat).view(batch, self.heads, length, relations, inputs)
+        logits = _contract(keys[:, :, :, :, None], weight[:, None, :, None], dim=2)
+        attention = logits.softmax(dim=2)  # [B, heads, M keys, M queries, C]
+        mixed = _contract(attention[:, :, None], weight[:, None, :, :, None], dim=3)
+
+        value = value @ self.hidden.weight.t().unflatten(0, (self.heads, -1))
+        mixed = mixed.view(batch, self.heads * length, -1).mT
+        hidden = torch.baddbmm(self.hidden.bias, mixed, value.flatten(1, 2))
+        x = self._finish(flat.mT @ basis, hidden)
+        x = x.view(batch, relations, inputs, -1).transpose(1, 2)
+        for _ in range(self.num_layers - 1):
+            x = self._layer(x)[0]
+        return x
+
+    def _project(self, x: Tensor) -> tuple[Tensor, ...]:
+        return self.qkv(x).unflatten(-1, (3, self.heads, -1)).transpose(-4, -2).unbind(-3)
+
+    def _layer(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        query, key, value = self._project(x)  # [*, heads, M, channels / heads]
+        # Keys come first: a softmax over a short last dimension is several times slower.
+        weights = (key @ query.mT * self.scale).movedim(-2, 0).softmax(dim=0).movedim(0, -1)
+        attended = (weights @ value).transpose(-3, -2).flatten(-2)
+        return self._finish(x, self.hidden(attended)), weights
+
+    def _finish(self, x: Tensor, hidden: Tensor) -> Tensor:
+        return self.norm(self.dropout(self.out(hidden.relu_())).add_(x))
+
+    def __repr__(self) -> str:
+        name = type(self).__name__
+        return f"{name}({self.channels}, heads={self.heads}, num_layers={self.num_layers})"
+
+
+def _contract(a: Tensor, b: Tensor, dim: int) -> Tensor:
+    """``(a * b).sum(dim)`` without the large broadcast product in memory."""
+    (first_a, *rest_a), (first_b, *rest_b) = a.unbind(dim), b.unbind(dim)
+    out = first_a * first_b
+    for slice_a, slice_b in zip(rest_a, rest_b, strict=True):
+        out.addcmul_(slice_a, slice_b)
+    return out

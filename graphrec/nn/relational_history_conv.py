@@ -1,0 +1,113 @@
+import torch
+from torch import Tensor
+from torch_geometric.nn import MessagePassing
+from torch_geometric.typing import OptTensor, PairTensor
+from torch_geometric.utils import softmax
+
+from graphrec.nn.fourier_decay import FourierDecay
+from graphrec.nn.kge import DistMult, TransE
+
+
+class RelationalHistoryConv(MessagePassing):
+    r"""KDA's aggregation of a history for each target and relation (Wang et al., TOIS 2021,
+    Eq. 3 and 15).
+
+    .. math::
+        \mathbf{s}_{i,\tau} = \sum_{j \in \mathcal{N}(i)}
+        \mathrm{softmax}_j \big(\mathrm{Rel}_{\mathbf{x}_\tau + \mathbf{z}_{i,\tau}}(j, i)\big)
+        \, f_\tau(t_{ji}) \, \mathbf{q}_j
+
+    An edge runs from a history event :math:`j` to a target :math:`i`. :meth:`dense` computes
+    the same with batched products, for padded histories that many targets share.
+
+    Args:
+        channels: Size of the item vectors.
+        num_relations: Number of relation types :math:`M`.
+        score: The score function :math:`\mathrm{Rel}`. By default, :class:`DistMult`.
+        num_points: Points of the :class:`FourierDecay` :math:`f`.
+
+    Shapes:
+        - input: ``x`` ``[N, channels]``, or ``([N_s, channels], [N_t, channels])`` if bipartite;
+          ``edge_index`` ``[2, E]``; optionally log-scaled ``gap`` ``[E]`` and the targets'
+          relation ``value`` ``[N_t, num_relations, channels]``
+        - output: ``[N_t, num_relations, channels]``; with ``return_attention_weights``, also
+          ``(edge_index, weight)`` with ``weight`` ``[E, num_relations]``
+    """
+
+    def __init__(
+        self,
+        channels: int,
+        num_relations: int,
+        score: DistMult | TransE | None = None,
+        num_points: int = 64,
+    ) -> None:
+        super().__init__(aggr="sum", node_dim=0)
+        self.channels, self.num_relations = channels, num_relations
+        self.score = score or DistMult()
+        self.relation = torch.nn.Parameter(torch.empty(num_relations, channels))
+        self.decay = FourierDecay(num_relations, num_points)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        torch.nn.init.normal_(self.relation, std=0.01)
+        self.decay.reset_parameters()
+
+    def forward(
+        self,
+        x: Tensor | PairTensor,
+        edge_index: Tensor,
+        gap: OptTensor = None,
+        value: OptTensor = None,
+        ptr: OptTensor = None,
+        return_attention_weights: bool = False,
+    ) -> Tensor | tuple[Tensor, tuple[Tensor, Tensor]]:
+        """Runs the layer. Without ``gap`` nothing decays.
+
+        For edges sorted by target, ``ptr`` ``[N_t + 1]`` selects segment reductions in place of
+        scatter.
+        """
+        source, target = (x, x) if isinstance(x, Tensor) else x
+        j, i = edge_index[0], edge_index[1]
+        relation = self.relation if value is None else (self.relation + value).index_select(0, i)
+        head, tail = source.index_select(0, j)[:, None], target.index_select(0, i)[:, None]
+        weight = softmax(self.score(head, relation, tail), i, ptr, target.size(0))
+        if gap is not None:
+            weight = weight * self.decay(gap)
+        # propagate_type: (x: PairTensor, weight: Tensor)
+        out = self.propagate(edge_index, x=(source, target), weight=weight)
+        return (out, (edge_index, weight)) if return_attention_weights else out
+
+    def message(self, x_j: Tensor, weight: Tensor) -> Tensor:
+        return weight[:, :, None] * x_j[:, None, :]
+
+    def dense(
+        self, history: Tensor, target: Tensor, mask: Tensor, gap: Tensor, value: OptTensor = None
+    ) -> Tensor:
+        """The layer's output ``[B, C, M, channels]``. The arguments are :meth:`dense_weights`'s."""
+        weight = self.dense_weights(history, target, mask, gap, value)
+        return (weight.flatten(2).mT @ history).unflatten(1, weight.shape[2:]).transpose(1, 2)
+
+    def dense_weights(
+        self, history: Tensor, target: Tensor, mask: Tensor, gap: Tensor, value: OptTensor = None
+    ) -> Tensor:
+        """Intensity times decay ``[B, L, M, C]``, with the targets innermost for speed.
+
+        Args:
+            history: ``[B, L, channels]``
+            target: ``[B, C, channels]``, or ``[C, channels]`` shared by all histories.
+            mask: ``[B, L]``, true for real events.
+            gap: ``[B, L]``
+            value: ``[B, M, C, channels]`` or ``[M, C, channels]``
+        """
+        relation = self.relation[:, None] if value is None else self.relation[:, None] + value
+        relation, tail = torch.broadcast_tensors(relation, target.unsqueeze(-3))
+        logits = self.score.pairwise(history, relation.flatten(-3, -2), tail.flatten(-3, -2))
+        padding = ~mask[:, :, None]
+        intensity = logits.masked_fill_(padding, torch.finfo(logits.dtype).min).softmax(dim=1)
+        decay = self.decay(gap).masked_fill(padding, 0)
+        return intensity.unflatten(2, (self.num_relations, -1)) * decay[..., None]
+
+    def __repr__(self) -> str:
+        name = type(self).__name__
+        return f"{name}({self.channels}, num_relations={self.num_relations}, score={self.score})"

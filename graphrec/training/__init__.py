@@ -1,0 +1,5 @@
+"""One training loop and its losses, for every model."""
+
+from graphrec.training.loop import Trainer, seeded
+
+__all__ = ["Trainer", "seeded"]
