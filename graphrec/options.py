@@ -88,7 +88,7 @@ class Protocol(Options):
     exclude_seen: bool | None = None
     """Leave a user's earlier items out of rankings. By default, yes where under 1% of training
     events are repeats."""
-    full_budget: PositiveInt = 500_000_000
+    full_budget: PositiveInt = 200_000_000
     """Most (query, item) pairs that full ranking scores. Past it, queries are sampled."""
 
 

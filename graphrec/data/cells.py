@@ -9,8 +9,7 @@ from graphrec.data.adjacency import find
 class Cells:
     """Finds where an item stands among a query's candidates.
 
-    Cells are numbered row by row. Where a candidate is listed twice, one of its cells is found,
-    and :meth:`grid` copies that cell's value to the others.
+    A candidate that a query lists twice has one cell, and :meth:`grid` copies its value.
 
     Args:
         candidates: ``[B, C]``, or ``[C]`` shared by all queries.
@@ -18,31 +17,41 @@ class Cells:
 
     def __init__(self, candidates: Tensor, num_queries: int, num_items: int) -> None:
         self.shape = (num_queries, candidates.size(-1))
-        self.shared, self.num_items = candidates.dim() == 1, num_items
+        self.shared = candidates.dim() == 1
+        self.stride = num_items + 1  # One place more, for the item -1, which is never found.
         if self.shared:
-            self.column = candidates.new_full((num_items,), -1)
-            self.column[candidates] = torch.arange(len(candidates), device=candidates.device)
-            self.twin = self.column[candidates]
+            columns = torch.arange(len(candidates), device=candidates.device)
+            self.column = candidates.new_full((self.stride,), -1)
+            self.column[candidates + 1] = columns
+            self.twin = self.column[candidates + 1]
+            self.distinct = torch.equal(self.twin, columns)
         else:
             rows = torch.arange(num_queries, device=candidates.device)[:, None]
-            keys = (rows * num_items + candidates).flatten()
+            keys = (rows * self.stride + candidates).flatten()
             self.keys, self.twin = keys.unique(return_inverse=True)
 
     def __len__(self) -> int:
         return self.shape[0] * self.shape[1] if self.shared else len(self.keys)
 
     def find(self, row: Tensor, item: Tensor) -> tuple[Tensor, Tensor]:
-        """Which of the (query, item) pairs are candidates, and the cells of those."""
+        """Which (query, item) pairs are candidates, as places in the flat ``item``, and their cells.
+
+        ``row`` and ``item`` are both ``[N]``, or ``[N, 1]`` and ``[N, K]``.
+        """
         if self.shared:
-            column = self.column.index_select(0, item)
-            hit = (column >= 0).nonzero().squeeze(1)
-            return hit, row.index_select(0, hit) * self.shape[1] + column.index_select(0, hit)
-        cell = find(self.keys, row * self.num_items + item)
-        hit = (cell >= 0).nonzero().squeeze(1)
-        return hit, cell.index_select(0, hit)
+            found = self.column.index_select(0, item.flatten() + 1)
+        else:
+            found = find(self.keys, (row * self.stride + item).flatten())
+        hit = (found >= 0).nonzero().squeeze(1)
+        cell = found.index_select(0, hit)
+        if self.shared:
+            owner = hit if item.dim() == 1 else hit // item.size(1)
+            cell += row.flatten().index_select(0, owner) * self.shape[1]
+        return hit, cell
 
     def grid(self, values: Tensor) -> Tensor:
         """One value a cell, as ``[B, C]``."""
-        if self.shared:
-            return values.view(self.shape).gather(1, self.twin.expand(self.shape))
-        return values.flatten().index_select(0, self.twin).view(self.shape)
+        if not self.shared:
+            return values.flatten().index_select(0, self.twin).view(self.shape)
+        values = values.view(self.shape)
+        return values if self.distinct else values.index_select(1, self.twin)

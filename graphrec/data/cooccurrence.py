@@ -2,40 +2,115 @@
 
 import torch
 from torch import Tensor
+from torch.nn import Buffer
 
-from graphrec.data.adjacency import counts_to_ptr
+from graphrec.data.adjacency import Adjacency, counts_to_ptr
+from graphrec.data.cells import Cells
 from graphrec.data.events import Events
 
+FOLDS = 8
+MAX_EVENTS = 3_000_000  # Of a longer log, only about this many of the latest events are mined.
+SHRINKAGE = 10  # Users added to an item's count, so that one chance pair is not a strong link.
 
-def nearby_pairs(events: Events, window: int) -> tuple[Tensor, Tensor]:
-    """Pairs of different items that a user had at most ``window`` events apart.
 
-    Returns:
-        The user and the pair, as ``earlier * num_items + later``. A user has each pair once.
+class Pairs:
+    """The pairs of different items that a user had at most ``window`` events apart.
+
+    Each pair is listed in both orders, sorted by ``source`` and ``target``.
     """
-    users, pairs = [], []
-    for step in range(1, window + 1):
-        earlier, later = events.item[:-step], events.item[step:]
-        keep = (events.user[:-step] == events.user[step:]) & (earlier != later)
-        users.append(events.user[step:][keep])
-        pairs.append(earlier[keep] * events.num_items + later[keep])
-    distinct, pair = torch.cat(pairs).unique(return_inverse=True)
-    width = max(len(distinct), 1)
-    key = torch.unique(torch.cat(users) * width + pair)
-    return key // width, distinct[key % width]
+
+    def __init__(self, events: Events, window: int) -> None:
+        user, item, size = events.user, events.item, events.num_items
+        if len(events) > MAX_EVENTS:
+            recent = events.time >= events.time.kthvalue(len(events) - MAX_EVENTS).values
+            user, item = user[recent], item[recent]
+        users, pairs = [], []
+        for step in range(1, window + 1):
+            keep = (user[:-step] == user[step:]) & (item[:-step] != item[step:])
+            users.append(user[step:][keep])
+            pairs.append(item[:-step][keep] * size + item[step:][keep])
+        pair = torch.cat(pairs)
+        keys, place = torch.cat([pair, pair % size * size + pair // size]).unique(
+            return_inverse=True
+        )
+        self.source, self.target = keys // size, keys % size
+        reverse = torch.empty_like(keys).scatter_(0, place, place.roll(len(pair)))
+        had = Adjacency(torch.cat(users), place[: len(pair)], (len(events.ptr) - 1, len(keys)))
+        self.user, self._pair, self._reverse = had.row, had.col, reverse
+
+    def counts(self, users: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """How many users had each pair in its order, and in the other. ``users`` masks ``user``."""
+        along = (self._pair if users is None else self._pair[users]).bincount(
+            minlength=len(self.source)
+        )
+        return along, along[self._reverse]
+
+    def strongest(self, strength: Tensor, top: int) -> tuple[Tensor, Tensor]:
+        """Each source's ``top`` pairs of positive strength: their positions, and ranks from 0."""
+        # A positive float's bits sort as the float does, so one integer sort orders both keys.
+        order = ((self.source << 32) - strength.float().view(torch.int32)).argsort(stable=True)
+        rank = torch.arange(len(order)) - counts_to_ptr(self.source.bincount())[self.source]
+        keep = (rank < top) & (strength[order] > 0)
+        return order[keep], rank[keep]
 
 
-def strongest(source: Tensor, strength: Tensor, top: int) -> Tensor:
-    """The positions of each source's ``top`` strongest edges, of those with positive strength."""
-    order = strength.float().view(torch.int32).neg().add(source << 32).argsort(stable=True)
-    place = torch.arange(len(order)) - counts_to_ptr(torch.bincount(source))[source[order]]
-    return order[(place < top) & (strength[order] > 0)].sort().values
+class MinedLinks(torch.nn.Module):
+    """Each item's ``top`` companions in the training events. They are fitted, like weights.
 
+    Training reads other tables than inference. Users fall into folds, and each fold's table is
+    mined without that fold, so no example meets a link or a count that it helped to make.
 
-def cooccurrence(events: Events, window: int, top: int) -> tuple[Tensor, Tensor]:
-    """Links from each item to the ``top`` items most often found near it, and their counts."""
-    size = events.num_items
-    pair = nearby_pairs(events, window)[1]
-    pair, count = torch.cat([pair, pair % size * size + pair // size]).unique(return_counts=True)
-    keep = strongest(pair // size, count, top)
-    return torch.stack([pair[keep] // size, pair[keep] % size]), count[keep]
+    An edge's features are the log counts of users who had the two items in this order and in
+    the other, then the centred log counts of each item's users.
+    """
+
+    num_features = 4
+
+    def __init__(self, num_items: int, top: int) -> None:
+        super().__init__()
+        self.neighbour = Buffer(torch.full((num_items, top), -1, dtype=torch.int32))
+        self.counts = Buffer(torch.zeros(num_items, top, 2, dtype=torch.int32))
+        self.popularity = Buffer(torch.zeros(num_items))
+        self.folds: list[Tensor] = []
+
+    def mine(self, events: Events, window: int) -> None:
+        pairs = Pairs(events, window)
+        had = Adjacency(events.user, events.item, (len(events.ptr) - 1, events.num_items))
+        tables = (self.neighbour, self.counts, self.popularity)
+        self.folds = [table.new_empty(FOLDS, *table.shape) for table in tables]
+        pair_fold, item_fold = pairs.user % FOLDS, had.row % FOLDS
+        for fold in range(FOLDS + 1):
+            neighbour, counts, popularity = (
+                tables if fold == FOLDS else (t[fold] for t in self.folds)
+            )
+            along, against = pairs.counts(pair_fold != fold)
+            users = had.col[item_fold != fold].bincount(minlength=events.num_items)
+            strength = (along + against / 2) * (users + SHRINKAGE).rsqrt()[pairs.target]
+            keep, rank = pairs.strongest(strength, neighbour.size(1))
+            slot = (pairs.source[keep], rank)
+            neighbour.fill_(-1)[slot] = pairs.target[keep].int()
+            counts.zero_()[slot] = torch.stack([along[keep], against[keep]], dim=1).int()
+            popularity.copy_(users.log1p() - users.log1p().mean())
+
+    def forward(
+        self, item: Tensor, query: Tensor, cells: Cells, user: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """As :meth:`graphrec.data.links.Links.forward`; ``user`` ``[B]`` is each query's."""
+        neighbours, counts, popularity = self.neighbour, self.counts, self.popularity
+        base = torch.zeros_like(item)
+        if self.training:
+            if not self.folds:
+                raise RuntimeError("Call the model's initialize(graph) before training it")
+            self.folds = [table.to(item.device) for table in self.folds]
+            neighbours, counts, popularity = (table.flatten(0, 1) for table in self.folds)
+            base = (user % FOLDS * len(self.neighbour))[query]
+        row, top = base + item, neighbours.size(1)
+        neighbour = neighbours.index_select(0, row)
+        hit, cell = cells.find(query[:, None], neighbour)
+        event = hit // top
+        row, target = row[event], neighbour.view(-1)[hit] + base[event]
+        ends = popularity[torch.stack([row, target], dim=1)]
+        together = counts.view(-1, 2).index_select(0, row * top + hit % top).to(ends.dtype)
+        if not self.training:  # A fold's table counted this share of the users.
+            together = together * (1 - 1 / FOLDS)
+        return torch.stack([event, cell]), torch.cat([together.log1p(), ends], dim=1)

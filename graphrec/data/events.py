@@ -102,6 +102,11 @@ class Events:
         gap = (time[:, None] - self.time[position]) * mask
         return Queries(user, time, self.item[position] * mask, gap, mask)
 
+    def end_at(self, user: Tensor, time: int) -> Tensor:
+        """The position after each user's last event at or before ``time``."""
+        row, position = ranges(self.ptr[user], self.ptr[user + 1])
+        return self.ptr[user] + row[self.time[position] <= time].bincount(minlength=len(user))
+
     def seen(self, user: Tensor, end: Tensor) -> tuple[Tensor, Tensor]:
         """All items at each user's positions below ``end``, as (place in ``user``, item)."""
         row, position = ranges(self.ptr[user], end)

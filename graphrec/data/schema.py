@@ -116,3 +116,20 @@ def check(graph: HeteroData) -> None:
                 raise GraphrecError(f"Set graph[{node_type!r}].num_nodes.")
             if index.numel() and not 0 <= index.min() <= index.max() < size:
                 raise GraphrecError(f"{edge_type} names a {node_type} outside 0 to {size - 1}.")
+
+
+def essentials(graph: HeteroData) -> HeteroData:
+    """A checked copy on the CPU, with only what models read and runs store."""
+    check(graph)
+    out = HeteroData()
+    out.ties = getattr(graph, "ties", "together")
+    for edge_type in [INTERACTS, *link_types(graph), *attribute_types(graph)]:
+        out[edge_type].edge_index = graph[edge_type].edge_index.cpu().long()
+        for kind in edge_type[::2]:
+            out[kind].num_nodes = graph[kind].num_nodes
+    out[INTERACTS].time = graph[INTERACTS].time.cpu()
+    if "split" in graph[INTERACTS]:
+        out[INTERACTS].split = graph[INTERACTS].split.to("cpu", torch.int8)
+        if "negatives" in graph:
+            out.negatives = graph.negatives.to("cpu", torch.int32)
+    return out

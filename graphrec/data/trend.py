@@ -52,18 +52,23 @@ class TrendIndex(torch.nn.Module):
         self.times = Buffer(times, persistent=False)
         self.keys = Buffer(keys, persistent=False)
         self.time = Buffer(time, persistent=False)
-        self.log_count = Buffer(torch.stack(columns, dim=1), persistent=False)
+        self.log_count = Buffer(torch.stack(columns), persistent=False)
 
     def forward(self, time: Tensor, items: Tensor) -> Tensor:
         """Log decayed counts of the events strictly before each query time.
 
         Shapes:
             - input: ``time`` ``[B]``; ``items`` ``[C]`` or ``[B, C]``
-            - output: ``[B, C, H]``
+            - output: ``[H, B, C]``
         """
-        keys = items * self.stride + torch.searchsorted(self.times, time)[:, None]
-        entry = torch.searchsorted(self.keys, keys, right=True).sub_(1).flatten()
-        age = time[:, None] - self.time.index_select(0, entry).view_as(keys)
-        out = self.log_count.index_select(0, entry)
-        out.addmm_(age.view(-1, 1).to(out.dtype), self.rates[None], alpha=-1)
-        return out.view(*keys.shape, -1)
+        rank = torch.searchsorted(self.times, time.contiguous())
+        if items.dim() == 1:  # Searches in order take the same branches, and half the time.
+            rank, order = rank.sort()
+            entry = torch.searchsorted(self.keys, items[:, None] * self.stride + rank, right=True)
+            entry = entry.t()[order.argsort()]
+        else:
+            entry = torch.searchsorted(self.keys, items * self.stride + rank[:, None], right=True)
+        flat = entry.flatten() - 1
+        age = time[:, None] - self.time.index_select(0, flat).view(entry.shape)
+        out = self.log_count.index_select(1, flat).unflatten(1, entry.shape)
+        return out.addcmul_(self.rates[:, None, None], age.to(out.dtype), value=-1)

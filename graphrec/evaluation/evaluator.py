@@ -1,5 +1,6 @@
 """Sampled and full ranking of held-out events, in bounded memory."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor
 
 from graphrec.data import Events, Queries, Split
-from graphrec.data.schema import TRAIN, VALID
+from graphrec.data.schema import TEST, VALID
 from graphrec.data.split import PROTOCOL_SEED, HeldOut, up_to
 from graphrec.errors import GraphrecError
 from graphrec.evaluation.metrics import intervals, metrics, rank
@@ -32,36 +33,66 @@ def checked_scores(model: Model, queries: Queries, candidates: Tensor | None, st
     return scores
 
 
+def reuse_freed_memory() -> None:
+    """Spares each batch the page faults of fresh temporaries, which can double its time.
+
+    glibc hands freed memory back to the system until it has seen a larger block freed.
+    """
+    torch.empty(31 * 2**20, dtype=torch.uint8)
+
+
 class Evaluator:
     """Ranks a split's held-out events for any model."""
 
     def __init__(self, split: Split, device: torch.device) -> None:
         self.split, self.device = split, device
         self.events = split.events.to(device)
+        reuse_freed_memory()
 
     def validate(self, model: Model) -> float:
         """Sampled NDCG@5 on the validation events: the figure that training stops on."""
         with self._testing(model, VALID):
             return metrics(self.sampled_ranks(model, self.split.valid))["ndcg@5"]
 
-    def report(self, model: Model, part: int, full: bool = True) -> dict[str, Any]:
-        """Metrics of the validation or the test events: of all, and of the untied alone."""
-        held_out = self.split.valid if part == VALID else self.split.test
-        untied = ~self.split.events.tied()
-        out: dict[str, Any] = {"queries": len(held_out.index)}
-        out["untied"] = {"queries": int(untied[held_out.index].sum())}
-        with self._testing(model, part):
-            ranks = self.sampled_ranks(model, held_out)
-            out["sampled"] = metrics(ranks)
-            out["untied"]["sampled"] = metrics(ranks[untied[held_out.index]])
-            if full:
-                index = self.within_budget(held_out.index)
-                ranks, coverage = self.full_ranks(model, index)
-                out["full"] = metrics(ranks) | {f"coverage@{COVERAGE_AT}": coverage}
-                out["untied"]["full"] = metrics(ranks[untied[index]])
-                if len(index) < len(held_out.index):
-                    out["full_interval"] = intervals(ranks, len(held_out.index))
-        return out
+    def results(self, model: Model) -> dict[str, Any]:
+        """The ``protocol``, ``valid``, ``test`` and ``seconds`` of a run's ``metrics.json``."""
+        split, protocol = self.split, self.split.protocol
+        with self._testing(model, VALID):
+            valid = self._sampled(model, split.valid)
+        with self._testing(model, TEST):
+            test = self._sampled(model, split.test)
+            began, index = time.perf_counter(), self.within_budget(split.test.index)
+            ranks, coverage = self.full_ranks(model, index)
+        test["full"] = metrics(ranks) | {f"coverage@{COVERAGE_AT}": coverage}
+        test["untied"]["full"] = metrics(ranks[~split.events.tied()[index]])
+        if len(index) < len(split.test.index):
+            test["full_interval"] = intervals(ranks, len(split.test.index))
+        return {
+            "protocol": {
+                "split": protocol.split,
+                "ties": protocol.ties,
+                "negatives": protocol.eval_negatives,
+                "exclude_seen": protocol.exclude_seen,
+                "counts_roll_forward": protocol.split == "time",
+                "full_queries": len(index),
+                "fingerprint": split.fingerprint(),
+            },
+            "valid": valid,
+            "test": test,
+            "seconds": {"test_full": time.perf_counter() - began},
+        }
+
+    def _sampled(self, model: Model, held_out: HeldOut) -> dict[str, Any]:
+        """Sampled metrics of all queries, and of those later than their user's previous event."""
+        ranks, untied = (
+            self.sampled_ranks(model, held_out),
+            ~self.split.events.tied()[held_out.index],
+        )
+        return {
+            "queries": len(ranks),
+            "sampled": metrics(ranks),
+            "untied": {"queries": int(untied.sum()), "sampled": metrics(ranks[untied])},
+        }
 
     def within_budget(self, index: Tensor) -> Tensor:
         """The queries that full ranking scores: all, or a seeded sample."""
@@ -96,7 +127,9 @@ class Evaluator:
                 scores[events.seen(queries.user, start)] = -torch.inf
             top = scores.topk(min(COVERAGE_AT, events.num_items), sorted=False)
             shown[top.indices[top.values.isfinite()]] = True
-            ranks.append(rank(scores if len(start) == len(row) else scores[row], events.item[chunk]))
+            ranks.append(
+                rank(scores if len(start) == len(row) else scores[row], events.item[chunk])
+            )
         return torch.cat(ranks).cpu(), shown.double().mean().item()
 
     @contextmanager
@@ -111,4 +144,4 @@ class Evaluator:
                 yield
         finally:
             if rolls:
-                model.observe(Events.of(up_to(self.split.graph, TRAIN)).to(self.device))
+                model.observe(Events.of(self.split.train_graph).to(self.device))

@@ -4,7 +4,7 @@ WWW 2020."""
 from typing import Any, ClassVar, Literal
 
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.utils import scatter, softmax
@@ -14,7 +14,7 @@ from graphrec.data.adjacency import Adjacency
 from graphrec.data.schema import CO_OCCURS, attribute_edges, attribute_types, link_types
 from graphrec.data.triplets import TripletSampler
 from graphrec.errors import GraphrecError
-from graphrec.models.base import Model, Part, dot, embedding, lookup, lookup_or_zero
+from graphrec.models.base import Model, Part, dot, dropout, embedding, lookup, lookup_or_zero
 from graphrec.nn import AdaptiveTranslation, TransE
 from graphrec.options import ModelConfig
 from graphrec.transforms import CategoryRelations, CoOccurrence, Transitions
@@ -46,8 +46,11 @@ class HierTransConfig(ModelConfig):
 
     history: PositiveInt = 10
     batch_size: PositiveInt = 1024
-    pretrain_epochs: int = Field(5, ge=0)
-    patience: PositiveInt = 5
+    pretrain_epochs: NonNegativeInt = 3
+    patience: PositiveInt = 3
+    lr: PositiveFloat = 3e-3
+    weight_decay: NonNegativeFloat = 1e-4
+    averaging: NonNegativeFloat = 1.0
     loss: Literal["bpr", "softmax"] = "softmax"
     negatives: PositiveInt = 256
     shared_negatives: bool = True
@@ -101,7 +104,6 @@ class HierTrans(Model):
         self.category = embedding(max(count, 1), config.dim)
         self.translation = AdaptiveTranslation(config.dim, len(RELATIONS), config.attention_dim)
         self.transe = TransE(squared=True)
-        self.dropout = torch.nn.Dropout(config.dropout)
         if config.head == "attention":
             self.position = embedding(config.history, config.dim)
             self.query_key = torch.nn.Linear(config.dim, 2 * config.attention_dim)
@@ -113,12 +115,16 @@ class HierTrans(Model):
         """The paper's three-part graph: category relations, transitions, and membership."""
         transform = _category_relations(config, graph)
         if transform is not None:
-            graph = transform(CoOccurrence()(graph) if CO_OCCURS[1] in transform.complement else graph)
+            graph = transform(
+                CoOccurrence()(graph) if CO_OCCURS[1] in transform.complement else graph
+            )
         return Transitions()(graph)
 
     def encode_items(self, items: Tensor) -> Tensor:
         own = lookup(self.item, items)
-        return own if self.pretraining else own + self.categories.pool(items, self.category)  # Eq. 3
+        return (
+            own if self.pretraining else own + self.categories.pool(items, self.category)
+        )  # Eq. 3
 
     def score(self, queries: Queries, candidates: Tensor) -> Tensor:
         queries = queries.latest(1) if self.pretraining else queries
@@ -134,7 +140,7 @@ class HierTrans(Model):
     def _head(self, events: Tensor, mask: Tensor) -> Tensor:
         """One vector ``[B, dim]`` from the vectors ``[N, dim]`` of the events in ``mask``."""
         row, back = mask.nonzero(as_tuple=True)
-        events = self.dropout(events)
+        events = dropout(events, self.config.dropout, self.training)
         weight = (1 / mask.sum(1, dtype=events.dtype))[row, None]
         if self.config.head == "convolution" and not self.pretraining:
             weight = weight * lookup(self.kernel, back)
@@ -170,7 +176,9 @@ def _category_relations(config: HierTransConfig, graph: HeteroData) -> CategoryR
     """How this graph's links and attributes map to the paper's; none without an attribute."""
     attributes = [edge_type[2] for edge_type in attribute_types(graph)]
     links = [edge_type[1] for edge_type in link_types(graph)]
-    wanted = [(name, links, "link") for name in (config.complement or []) + (config.substitute or [])]
+    wanted = [
+        (name, links, "link") for name in (config.complement or []) + (config.substitute or [])
+    ]
     if config.category is not None:
         wanted.append((config.category, attributes, "attribute"))
     for name, found, kind in wanted:
@@ -178,7 +186,9 @@ def _category_relations(config: HierTransConfig, graph: HeteroData) -> CategoryR
             raise GraphrecError(f"There is no {kind} {name} (found: {', '.join(found) or 'none'}).")
     if not attributes:
         return None
-    substitute = config.substitute or [name for name in links if name in ("also_view", "substitute")]
+    substitute = config.substitute or [
+        name for name in links if name in ("also_view", "substitute")
+    ]
     complement = config.complement or [name for name in links if name not in substitute]
     category = config.category or ("category" if "category" in attributes else attributes[0])
     return CategoryRelations(complement or [CO_OCCURS[1]], substitute, category)

@@ -133,7 +133,9 @@ class KDA(Model):
         lengths, order = queries.mask.sum(1).sort()  # Like lengths together need less padding.
         out = self.item.new_empty(len(queries), width)
         columns = min(width, pairs // 16)
-        for rows, length in zip(*(t.split(pairs // columns) for t in (order, lengths)), strict=True):
+        for rows, length in zip(
+            *(t.split(pairs // columns) for t in (order, lengths)), strict=True
+        ):
             block = queries[rows].latest(int(length[-1]))
             items = candidates if candidates.dim() == 1 else candidates[rows]
             out[rows] = torch.cat([self._score(block, c) for c in items.split(columns, -1)], dim=1)

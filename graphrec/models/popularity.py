@@ -51,7 +51,7 @@ class RecentPop(Model):
         self.choice.fill_(results.index(max(results)))
 
     def score(self, queries: Queries, candidates: Tensor) -> Tensor:
-        return self.trend(queries.time, candidates)[..., int(self.choice)].clamp(min=-1e6)
+        return self.trend(queries.time, candidates)[int(self.choice)].clamp(min=-1e6)
 
     def explain(self, query: Queries, item: Tensor) -> list[Part]:
         return [Part("trend", self(query, item).item())]

@@ -1,136 +1,236 @@
-import os, math
-from typing import Any, Literal
+"""TRAIL: temporal relational aggregation over item links. docs/trail.md has the equations."""
+
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
 import torch
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn import Buffer, Linear
-from torch.nn.functional import embedding_bag, softplus
+from torch_geometric.data import HeteroData
+
 from graphrec.data import Events, Queries, Relations
-from graphrec.data.adjacency import Adjacency, counts_to_ptr
 from graphrec.data.cells import Cells
-from graphrec.data.links import FOLDS, given_links, mined_links
-from graphrec.data.schema import join
+from graphrec.data.cooccurrence import MinedLinks
+from graphrec.data.links import Links
+from graphrec.data.split import MAX_REPEAT_SHARE
 from graphrec.data.trend import TrendIndex, decay_rates
-from graphrec.models.base import Model, dot, embedding, lookup
-from graphrec.nn import HistoryPooling, LinkedHistoryConv, fourier_basis
+from graphrec.data.values import Values
+from graphrec.models.base import Model, Part, dot, dropout, embedding, lookup
+from graphrec.nn import HistoryPooling, LinkedHistoryConv, TrendScore, fourier_basis
 from graphrec.options import ModelConfig
 
-class TrailConfig(ModelConfig):
-    loss: Literal["bpr", "softmax"] = "softmax"
-    negatives: int = 256
-    shared_negatives: bool = True
-    patience: int = 3
-    averaging: float = 1.0
-    weight_decay: float = 1e-5
-    dim: int = 64
-    dropout: float = 0.5
-    window: int = 0
-    top: int = 30
-    hop: int = 1
-    tmlp: int = 0
-    bias: int = 1
-    iddrop: float = 0
-    tsc: float = 0.1
-    gru: int = 0
-    last: int = 0
-    tw: float = 0.1
+TIME_FEATURES = 64
+MIN_STEPS = 100  # A small log gets smaller batches, so that an epoch has about this many.
+DENSE_FROM = 30  # Training events an item from which less regularisation validates better.
+NOTABLE = 1.0  # What past items must add to a score to be given as its reason.
 
-def drop(x, p, training):
-    if not training or not p: return x
-    return x * (torch.rand_like(x) >= p).to(x.dtype).mul_(1/(1-p))
+
+class TrailConfig(ModelConfig):
+    patience: PositiveInt = 3
+    lr: PositiveFloat = 3e-3
+    weight_decay: NonNegativeFloat = 1e-5
+    loss: Literal["bpr", "softmax"] = "softmax"
+    negatives: PositiveInt = 256
+    shared_negatives: bool = True
+    averaging: NonNegativeFloat = 1.0
+
+    dim: PositiveInt = 64
+    """Size of the embeddings."""
+    dropout: float = Field(0.5, ge=0, lt=1)
+    """Dropout on the history's events and on the query."""
+    links: bool = True
+    """Send history events along the graph's item links."""
+    hop: bool = True
+    """Add the linked items' embeddings to each item's."""
+    shared_values: bool = True
+    """Send history events to the items that share an attribute value."""
+    trend: bool = True
+    """Score each item's decayed counts of earlier events."""
+    trend_units: PositiveInt = 8
+    """Hidden units of the trend."""
+    mined_links: NonNegativeInt = 30
+    """Links for each item that are mined from the training events; 0 for none."""
+    mining_window: PositiveInt = 5
+    """How many events apart a user's two items may be to count as a mined pair."""
+    repeat_history: NonNegativeInt = 0
+    """Events searched for the candidate itself. It is 500 where users repeat items."""
+
+
+class History(NamedTuple):
+    """A batch's real events ``[N]``, and what the model makes of them."""
+
+    query: Tensor
+    back: Tensor
+    item: Tensor
+    state: Tensor
+    """``[N, dim]``, from which the gates are read."""
+    taste: Tensor
+    """``[B, dim]``"""
+    mood: Tensor
+    """``[B, dim + TIME_FEATURES]``: the taste without dropout, and the latest event's age."""
+
+
+class Route(NamedTuple):
+    """One way for events to reach candidates: a layer with its arguments."""
+
+    kind: str
+    conv: LinkedHistoryConv
+    back: Tensor
+    state: Tensor
+    edge_index: Tensor
+    edge_attr: Tensor | None
+
 
 class Trail(Model):
+    """score = taste + links + mined links + repeats + shared attributes + trend + bias."""
+
     Config = TrailConfig
     learns_from_empty_histories = True
-    def __init__(self, config, graph):
+
+    def __init__(self, config: TrailConfig, graph: HeteroData) -> None:
         super().__init__(config, graph)
-        rel, events, d = Relations.of(graph), Events.of(graph), config.dim
-        item, value, attribute = join(list(rel.attributes.values()))
-        self.values = Adjacency(item, value, (self.num_items, rel.num_values))
-        self.attribute_of = torch.bucketize(torch.arange(rel.num_values), torch.tensor(rel.offsets[1:]), right=True)
-        self.rarity = -(torch.bincount(value,minlength=rel.num_values).float()+1).log()
-        self.rarity -= self.rarity[value].mean()
-        self.links = given_links(rel)
-        self.mined = mined_links(events, config.window, config.top) if config.window else None
-        self.rates = Buffer(decay_rates(events)); self.observe(events)
-        self.item = embedding(self.num_items, d, std=.02)
+        relations, events, dim = Relations.of(graph), Events.of(graph), config.dim
+        self.links, self.values = Links(relations), Values(relations)
+        self.mined = MinedLinks(self.num_items, config.mined_links)
+        self.rates = Buffer(decay_rates(events))
+        self.observe(events)
+
+        self.item = embedding(self.num_items, dim, std=0.02)
         self.item_bias = torch.nn.Parameter(torch.zeros(self.num_items))
-        self.value = embedding(max(rel.num_values,1), d, std=.02)
-        self.position = embedding(config.history, 2*d, std=.02)
-        self.age = Linear(64, 2*d)
-        self.norm = torch.nn.LayerNorm(d)
-        self.pool = HistoryPooling(d)
-        self.hidden = Linear(d, d)
-        self.link_conv = LinkedHistoryConv(d, self.links.features.size(1))
-        self.mined_conv = LinkedHistoryConv(d, 4)
-        self.attr_gate = Linear(d, 2*max(len(rel.attributes),1))
-        self.trend_gate = Linear(d, 6)
-        torch.nn.init.zeros_(self.trend_gate.weight); torch.nn.init.constant_(self.trend_gate.bias, .2)
-        if config.tmlp:
-            self.t1 = Linear(6, config.tmlp); self.t2 = Linear(d, config.tmlp)
-            torch.nn.init.zeros_(self.t2.weight)
-        if config.last: self.ctx = Linear(64, d); self.tg2 = Linear(64,6); torch.nn.init.zeros_(self.tg2.weight)
-    def observe(self, events): self.trend = TrendIndex(events, self.rates)
-    def encode_items(self, items):
-        own = lookup(self.item, items)
-        e = own + self.values.pool(items, self.value, "sum")
-        if self.config.hop and len(self.links.adjacency.col):
-            a = self.links.adjacency
-            deg = a.degree.clamp(min=1).float().rsqrt()[:,None]
-            e = e + Hop.apply(self.item*deg, a, items) * deg[items] * self.config.hop
-        return e
-    def score(self, queries, candidates):
-        c, B = self.config, len(queries)
-        row, back = queries.mask.nonzero(as_tuple=True)
-        items = queries.history[row, back]
-        e, target = self.item_vectors(items, candidates)
-        phi = fourier_basis(queries.gap[row, back].float().add(1).log2(), 64)
-        pos, pos2 = lookup(self.position, back).chunk(2,1)
-        age, age2 = self.age(phi).chunk(2,1)
-        x = drop(self.norm(4*e + pos + c.tsc*age), c.dropout, self.training)
-        q0 = self.pool(x, row, B)
-        q = drop(q0, c.dropout, self.training)
-        g = self.hidden(pos2 + age2 + .3*(x + lookup(q, row))).relu()
-        cells = Cells(candidates, B, self.num_items)
-        size = (len(row), len(cells))
-        out = dot(q, target) + c.bias*lookup(self.item_bias, candidates)
-        z = 0
-        if len(self.links.adjacency.col):
-            z = self.link_conv((g,None), *self.links(items, row, cells), size=size)
-        if self.mined is not None:
-            fold = queries.user[row] % FOLDS if self.training else FOLDS
-            z = z + self.mined_conv((g,None), *self.mined(fold*self.num_items+items, row, cells), size=size)
-        if torch.is_tensor(z): out = out + cells.grid(z)
-        if len(self.values.col):
-            ev, entry = self.values.entries(items)
-            val = self.values.col[entry]
-            gate = lookup(self.attr_gate(g).view(-1,2), ev*(self.attr_gate.out_features//2) + self.attribute_of[val])
-            gate = gate[:,0] + gate[:,1]*self.rarity[val]*.3
-            U, col = val.unique(return_inverse=True)
-            table = gate.new_zeros((len(U)+1)*B).index_add_(0, col*B+row[ev], gate).view(-1,B)
-            where = U.new_full((self.values.num_cols,), len(U)); where[U] = torch.arange(len(U))
-            cand, entry = self.values.entries(candidates.flatten())
-            col = where[self.values.col[entry]]
-            if candidates.dim()==1:
-                out = out + out.new_zeros(len(candidates),B).index_add_(0,cand,table.index_select(0,col)).t()
-            else:
-                out = out + out.new_zeros(candidates.numel()).index_add_(0,cand,table.flatten().index_select(0,col*B+cand//candidates.size(1))).view_as(out)
-        t = self.trend(queries.time, candidates).clamp_(min=-15).exp_().add_(.05).log_().mul_(.5)
-        w = self.trend_gate(q)
-        if c.last:
-            p0 = fourier_basis(queries.gap[:,0].float().add(1).log2(), 64)*queries.mask[:,:1]
-            w = self.trend_gate(q0) + self.tg2(p0)
-        out = out + (w[:,None] @ t.mT).squeeze(1)
-        if c.tmlp:
-            out = out + (self.t2(q0)[:,None] @ self.t1(t).relu_().mT).squeeze(1)
+        self.value = embedding(max(relations.num_values, 1), dim, std=0.02)
+        self.position = embedding(config.history, 2 * dim, std=0.02)
+        self.age = Linear(TIME_FEATURES, 2 * dim)
+        self.norm = torch.nn.LayerNorm(dim)
+        self.pool = HistoryPooling(dim)
+        self.state = Linear(dim, dim)
+        self.link_conv = LinkedHistoryConv(dim, self.links.num_features)
+        self.mined_conv = LinkedHistoryConv(dim, self.mined.num_features)
+        self.repeat_state = Linear(TIME_FEATURES + 2, dim)
+        self.repeat_conv = LinkedHistoryConv(dim)
+        self.value_gate = Linear(dim, 2 * max(len(relations.attributes), 1))
+        self.trend = TrendScore(dim + TIME_FEATURES, len(self.rates), config.trend_units)
+
+    @classmethod
+    def adapt(cls, graph: HeteroData) -> dict[str, Any]:
+        events = Events.of(graph)
+        queries = len(events.start.unique_consecutive())
+        defaults: dict[str, Any] = {"batch_size": min(max(queries // MIN_STEPS, 32), 256)}
+        if len(events) >= DENSE_FROM * len(events.item.unique()):
+            defaults |= {"dropout": 0.3, "weight_decay": 1e-6}
+        if events.repeat_share() >= MAX_REPEAT_SHARE:
+            defaults["repeat_history"] = 500
+        return defaults
+
+    @property
+    def history_length(self) -> int:
+        return max(self.config.history, self.config.repeat_history)
+
+    def initialize(self, graph: HeteroData) -> None:
+        if self.config.mined_links:
+            self.mined.mine(Events.of(graph), self.config.mining_window)
+
+    def observe(self, events: Events) -> None:
+        self.counts = TrendIndex(events, self.rates)
+
+    def encode_items(self, items: Tensor) -> Tensor:
+        out = lookup(self.item, items) + self.values.of_item.pool(items, self.value, "sum")
+        return (
+            out + self.links.hop(self.item, items) if self.config.hop and len(self.links) else out
+        )
+
+    def score(self, queries: Queries, candidates: Tensor) -> Tensor:
+        history, target = self._read(queries, candidates)
+        cells = Cells(candidates, len(queries), self.num_items)
+        out = dot(history.taste, target) + lookup(self.item_bias, candidates)
+        for _, conv, _, state, edge_index, edge_attr in self._routes(queries, history, cells):
+            out += cells.grid(conv((state, None), edge_index, edge_attr, (len(state), len(cells))))
+        if self.config.shared_values and len(self.values):
+            event, value, weight = self._value_weights(history)
+            out += self.values.spread(weight, history.query[event], value, candidates, len(queries))
+        if self.config.trend:
+            out += self._trend(queries, history, candidates)
         return out
 
-class Hop(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx, table, a, items):
-        ctx.a, ctx.items = a, items
-        return embedding_bag(a.col, table.detach(), a.ptr[:-1], mode="sum").index_select(0, items)
-    @staticmethod
-    def backward(ctx, grad):
-        a = ctx.a
-        full = grad.new_zeros(a.num_rows, grad.size(1)).index_add_(0, ctx.items, grad)
-        return embedding_bag(a.col, full, a.ptr[:-1], mode="sum"), None, None
+    def _read(self, queries: Queries, candidates: Tensor) -> tuple[History, Tensor]:
+        """Encodes the histories. Also returns the candidates' vectors, which share the work."""
+        queries, rate = queries.latest(self.config.history), self.config.dropout
+        query, back = queries.mask.nonzero(as_tuple=True)
+        item = queries.history[query, back]
+        vector, target = self.item_vectors(item, candidates)
+        position = lookup(self.position, back).chunk(2, dim=1)
+        age = self.age(self._time_features(queries.gap[query, back])).chunk(2, dim=1)
+        token = self.norm(position[0].add(vector, alpha=4).add_(age[0], alpha=0.1))
+        token = dropout(token, rate, self.training)
+        pooled = self.pool(token, queries.mask)
+        taste = dropout(pooled, rate, self.training)
+        state = self.state((position[1] + age[1]).add_(token + lookup(taste, query), alpha=0.3))
+        latest = self._time_features(queries.gap[:, 0]) * queries.mask[:, :1]
+        return History(
+            query, back, item, state.relu_(), taste, torch.cat([pooled, latest], 1)
+        ), target
+
+    def _time_features(self, gap: Tensor) -> Tensor:
+        """Unlike KDA's scale, this tells apart gaps of under a minute."""
+        return fourier_basis((gap + 1).to(self.item.dtype).log2(), TIME_FEATURES)
+
+    def _routes(self, queries: Queries, history: History, cells: Cells) -> Iterator[Route]:
+        query, back, item, state, taste, _ = history
+        if self.config.links and len(self.links):
+            yield Route("link", self.link_conv, back, state, *self.links(item, query, cells))
+        if self.config.mined_links:
+            edges = self.mined(item, query, cells, queries.user)
+            yield Route("mined", self.mined_conv, back, state, *edges)
+        if self.config.repeat_history:
+            queries = queries.latest(self.config.repeat_history)
+            query, back = queries.mask.nonzero(as_tuple=True)
+            hit, cell = cells.find(query, queries.history[query, back])
+            query, back = query[hit], back[hit]
+            depth = torch.stack([back, queries.mask.sum(1)[query]], dim=1).to(taste.dtype).log1p()
+            features = torch.cat([self._time_features(queries.gap[query, back]), depth], dim=1)
+            state = self.repeat_state(features).add(lookup(taste, query), alpha=0.3).relu_()
+            edge_index = torch.stack([torch.arange(len(cell), device=cell.device), cell])
+            yield Route("repeat", self.repeat_conv, back, state, edge_index, None)
+
+    def _value_weights(self, history: History) -> tuple[Tensor, Tensor, Tensor]:
+        """Each value of each event's item, as (event, value, weight)."""
+        event, value = self.values(history.item)
+        gates = self.value_gate(history.state).view(-1, 2)
+        row = event * len(self.values.kinds) + self.values.attribute[value]
+        level, slope = lookup(gates, row).unbind(1)
+        return event, value, level + 0.3 * slope * self.values.rarity[value]
+
+    def _trend(self, queries: Queries, history: History, candidates: Tensor) -> Tensor:
+        time = queries.time
+        at_once = candidates.dim() == 1 and bool((time == time[0]).all())
+        return self.trend(history.mood, self.counts(time[:1] if at_once else time, candidates))
+
+    def explain(self, query: Queries, item: Tensor) -> list[Part]:
+        """Parts that add up to the score."""
+        history, target = self._read(query, item)
+        parts = [
+            Part("taste", dot(history.taste, target).item()),
+            Part("popularity", self.item_bias[item].item()),
+        ]
+        if self.config.trend:
+            parts.append(Part("trend", self._trend(query, history, item).item()))
+        routes = self._routes(query, history, Cells(item, 1, self.num_items))
+        for kind, conv, back, state, edge_index, edge_attr in routes:
+            total, (_, share) = conv((state, None), edge_index, edge_attr, (len(state), 1), True)
+            for edge, event in enumerate(back[edge_index[0]].tolist()):
+                name = {"mined": "others had both", "repeat": "same item"}.get(kind)
+                name = name or self.links.name(edge_attr[edge])  # type: ignore[index]
+                parts.append(Part(kind, (total * share[edge]).item(), event, name))
+        if self.config.shared_values and len(self.values):
+            event, value, weight = self._value_weights(history)
+            for place in torch.isin(value, self.values(item)[1]).nonzero().flatten().tolist():
+                node, back = self.values.node(int(value[place])), history.back[event[place]]
+                parts.append(Part("attribute", weight[place].item(), int(back), node[0], node))
+        return parts
+
+    def reason(self, query: Queries, item: Tensor) -> Part | None:
+        """The past item that adds most, if past items add enough; else the largest part."""
+        parts = self.explain(query, item)
+        personal = [part for part in parts if part.event is not None]
+        notable = sum(part.value for part in personal) >= NOTABLE
+        return max(personal if notable else parts, key=lambda part: part.value)

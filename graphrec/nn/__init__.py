@@ -7,6 +7,7 @@ from graphrec.nn.history_pooling import HistoryPooling
 from graphrec.nn.kge import DistMult, TransE
 from graphrec.nn.linked_history_conv import LinkedHistoryConv
 from graphrec.nn.relational_history_conv import RelationalHistoryConv
+from graphrec.nn.trend_score import TrendScore
 
 __all__ = [
     "AdaptiveTranslation",
@@ -17,6 +18,7 @@ __all__ = [
     "LinkedHistoryConv",
     "RelationalHistoryConv",
     "TransE",
+    "TrendScore",
     "fourier_basis",
     "log_gap",
 ]

@@ -1,7 +1,6 @@
 import torch
 from torch import Tensor
 from torch.nn import Linear
-from torch_geometric.utils import scatter, softmax
 
 
 class HistoryPooling(torch.nn.Module):
@@ -17,9 +16,9 @@ class HistoryPooling(torch.nn.Module):
         heads: Number of pooling heads.
 
     Shapes:
-        - input: ``x`` ``[N, channels]``; the history of each event ``index`` ``[N]``; the number
-          of histories ``dim_size``
-        - output: ``[dim_size, channels]``; with ``return_attention_weights``, also ``[N, heads]``
+        - input: ``x`` ``[N, channels]``, the events in the order of the ``N`` true entries of
+          ``mask`` ``[B, L]``, as ``to_dense_batch`` lays them out
+        - output: ``[B, channels]``; with ``return_attention_weights``, also ``[B, heads, L]``
     """
 
     def __init__(self, channels: int, heads: int = 4) -> None:
@@ -35,14 +34,16 @@ class HistoryPooling(torch.nn.Module):
             module.reset_parameters()
 
     def forward(
-        self, x: Tensor, index: Tensor, dim_size: int, return_attention_weights: bool = False
+        self, x: Tensor, mask: Tensor, return_attention_weights: bool = False
     ) -> Tensor | tuple[Tensor, Tensor]:
-        weights = softmax(self.attention(x), index, num_nodes=dim_size)
-        pooled = torch.stack(
-            [scatter(x * head[:, None], index, dim_size=dim_size) for head in weights.unbind(1)], 1
-        )
+        place = mask.flatten().nonzero().squeeze(1)
+        padded = x.new_zeros(mask.numel(), self.channels).index_add_(0, place, x)
+        padded, padding = padded.unflatten(0, mask.shape), ~mask[:, None]
+        logits = self.attention(padded).mT
+        weights = logits.masked_fill(padding, torch.finfo(logits.dtype).min).softmax(2)
+        pooled = weights @ padded
         out = self.norm(pooled.mean(1) + self.out(self.hidden(pooled.flatten(1)).relu()))
-        return (out, weights) if return_attention_weights else out
+        return (out, weights.masked_fill(padding, 0)) if return_attention_weights else out
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.channels}, heads={self.heads})"

@@ -1,8 +1,9 @@
+import torch
 from torch_geometric.data import HeteroData
 from torch_geometric.transforms import BaseTransform
 
 from graphrec.data import Events
-from graphrec.data.cooccurrence import cooccurrence
+from graphrec.data.cooccurrence import Pairs
 from graphrec.data.schema import CO_OCCURS
 
 
@@ -21,8 +22,11 @@ class CoOccurrence(BaseTransform):
         self.window, self.top = window, top
 
     def forward(self, data: HeteroData) -> HeteroData:
-        edge_index, count = cooccurrence(Events.of(data), self.window, self.top)
-        data[CO_OCCURS].edge_index, data[CO_OCCURS].edge_weight = edge_index, count.float()
+        pairs = Pairs(Events.of(data), self.window)
+        weight = torch.add(*pairs.counts()).float()
+        keep = pairs.strongest(weight, self.top)[0].sort().values
+        data[CO_OCCURS].edge_index = torch.stack([pairs.source[keep], pairs.target[keep]])
+        data[CO_OCCURS].edge_weight = weight[keep]
         return data
 
     def __repr__(self) -> str:

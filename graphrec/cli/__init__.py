@@ -1,0 +1,28 @@
+"""The ``graphrec`` command: parse, call the library, print."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from graphrec.cli.arguments import parse
+from graphrec.errors import GraphrecError, printable
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs one command, and returns its exit status: 2 for a user's mistake."""
+    try:
+        command, arguments = parse(sys.argv[1:] if argv is None else argv)
+        from graphrec.cli import commands  # Imports torch, which help does not need.
+
+        getattr(commands, command)(**arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (GraphrecError, OSError) as error:
+        print("graphrec:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("graphrec: interrupted.", file=sys.stderr)
+        return 130
+    return 0

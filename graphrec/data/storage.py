@@ -1,0 +1,60 @@
+"""A graph and its labels in one safetensors file. Nothing is pickled."""
+
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch_geometric.data import HeteroData
+
+from graphrec.data.labels import Labels
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yields a scratch path, which becomes ``path`` only if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        yield scratch
+        os.replace(scratch, path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_graph(path: Path, graph: HeteroData, labels: Labels) -> None:
+    """Saves the node counts, the edge types' tensors, ``ties``, ``negatives`` and the labels."""
+    tensors = {
+        json.dumps([*edge_type, key]): tensor.contiguous().clone()
+        for edge_type in graph.edge_types
+        for key, tensor in graph[edge_type].items()
+    }
+    if "negatives" in graph:
+        tensors["negatives"] = graph.negatives.contiguous()
+    header = {
+        "nodes": {kind: graph[kind].num_nodes for kind in graph.node_types},
+        "ties": graph.ties,
+        "labels": {field.name: getattr(labels, field.name) for field in fields(labels)},
+    }
+    tensors["header"] = torch.frombuffer(bytearray(json.dumps(header).encode()), dtype=torch.uint8)
+    save_file(tensors, path)
+
+
+def read_graph(path: Path) -> tuple[HeteroData, Labels]:
+    tensors = load_file(path)
+    header = json.loads(tensors.pop("header").numpy().tobytes())
+    graph = HeteroData()
+    graph.ties = header["ties"]
+    for kind, count in header["nodes"].items():
+        graph[kind].num_nodes = count
+    if "negatives" in tensors:
+        graph.negatives = tensors.pop("negatives")
+    for name, tensor in sorted(tensors.items()):
+        *edge_type, key = json.loads(name)
+        graph[tuple(edge_type)][key] = tensor
+    return graph, Labels(**header["labels"])

@@ -1,0 +1,132 @@
+"""The one function that turns tables into a graph."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+from torch_geometric.data import HeteroData
+
+from graphrec.data.events import event_order
+from graphrec.data.labels import Labels
+from graphrec.data.schema import FROM_EVENTS, INTERACTS, TRAIN, attribute_type
+from graphrec.errors import GraphrecError
+from graphrec.options import Ties
+
+MAX_RELATIONS = 64
+MAX_SECONDS = 2**38  # About 8,700 years either side of 1970.
+
+
+@dataclass
+class Tables:
+    """Clean data with raw ids. Every id and value is a string, and none is missing."""
+
+    events: pd.DataFrame
+    """``user``, ``item`` and ``time`` (int64 seconds), in input order; optionally ``split``."""
+    catalogue: Iterable[str] = ()
+    """Items that belong in the graph even without events."""
+    titles: pd.Series | None = None
+    """Indexed by item."""
+    attributes: dict[str, pd.Series] = field(default_factory=dict)
+    """Each attribute's values, indexed by item. An item may have several."""
+    links: dict[str, pd.DataFrame] = field(default_factory=dict)
+    """Each relation's ``head`` and ``tail`` items."""
+    negatives: np.ndarray | None = None
+    """``[held-out events, K]`` items, in the order of the events."""
+    dropped: Counter[str] = field(default_factory=Counter)
+
+
+def build_graph(tables: Tables, ties: Ties, keep_repeats: bool) -> tuple[HeteroData, Labels]:
+    """Numbers the nodes in the order of their ids, so that the order of rows never matters.
+
+    Args:
+        ties: How events at one time are treated, unless the protocol says otherwise.
+        keep_repeats: Keep every event of a (user, item) pair, or only the last.
+    """
+    events, dropped = tables.events, Counter(tables.dropped)
+    _check(tables)
+    ids = {
+        "user": _sorted(events["user"].unique()),
+        "item": _sorted({*events["item"].unique(), *tables.catalogue}),
+    }
+    items, graph = ids["item"], HeteroData()
+    graph.ties = ties
+    user, item = _nodes(ids["user"], events["user"]), _nodes(items, events["item"])
+    time = torch.tensor(events["time"].to_numpy(np.int64))
+    order = event_order(user, time)
+    if not keep_repeats:
+        order = order[_last_of_each((user * len(items) + item)[order])]
+        dropped["repeated events"] += len(events) - len(order)
+    graph[INTERACTS].edge_index = torch.stack([user[order], item[order]])
+    graph[INTERACTS].time = time[order]
+    if "split" in events:
+        part = torch.tensor(events["split"].to_numpy(np.int8))
+        graph[INTERACTS].split = part[order]
+        if tables.negatives is not None:
+            negatives = _nodes(items, tables.negatives.ravel()).view(tables.negatives.shape)
+            row = ((part != TRAIN).cumsum(0) - 1)[order[part[order] != TRAIN]]
+            graph.negatives = negatives[row].int()
+
+    for name, values in tables.attributes.items():
+        item = _nodes(items, values.index)
+        values = values[(item >= 0).numpy()]
+        if len(values):
+            kind = f"{name}_value" if name in ("user", "item") else name
+            ids[kind] = _sorted(values.unique())
+            edges = _distinct(item[item >= 0], _nodes(ids[kind], values), len(ids[kind]))
+            graph[attribute_type(kind)].edge_index = edges
+    for name, pairs in tables.links.items():
+        head, tail = _nodes(items, pairs["head"]), _nodes(items, pairs["tail"])
+        known = (head >= 0) & (tail >= 0)
+        edges = _distinct(head[known], tail[known], len(items))
+        dropped["links to items outside the catalogue"] += int((~known).sum())
+        dropped["repeated links"] += int(known.sum()) - edges.size(1)
+        if edges.numel():
+            graph["item", name, "item"].edge_index = edges
+
+    for kind, index in ids.items():
+        graph[kind].num_nodes = len(index)
+    known_titles = {} if tables.titles is None else tables.titles.dropna().to_dict()
+    titles = [known_titles.get(raw) or None for raw in items]
+    return graph, Labels({k: v.tolist() for k, v in ids.items()}, titles, dict(+dropped))
+
+
+def _check(tables: Tables) -> None:
+    if tables.events.empty:
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in (+tables.dropped).items())
+        raise GraphrecError(f"The data has no events{f' (dropped: {reasons})' * bool(reasons)}.")
+    for time in (tables.events["time"].min(), tables.events["time"].max()):
+        if abs(int(time)) > MAX_SECONDS:
+            raise GraphrecError(f"An event's time, {time} seconds, is no date. Check its unit.")
+    if (count := len(tables.links) + len(tables.attributes)) > MAX_RELATIONS:
+        raise GraphrecError(
+            f"The data has {count} relations and attributes, and the limit is {MAX_RELATIONS}. "
+            "Leave some out of the item or relation table."
+        )
+    for _, name, _ in FROM_EVENTS:
+        if name in tables.links:
+            raise GraphrecError(f"The relation name {name} is reserved. Give yours another name.")
+
+
+def _sorted(ids: Iterable[str]) -> pd.Index:
+    """Shorter ids first, which puts numbers in their natural order."""
+    return pd.Index(sorted(sorted(ids), key=len), dtype=object)
+
+
+def _nodes(ids: pd.Index, raw: pd.Series | pd.Index | np.ndarray) -> Tensor:
+    """The node of each raw id, or -1."""
+    codes, distinct = pd.factorize(raw)
+    nodes = ids.get_indexer(np.asarray(distinct, dtype=object))
+    return torch.from_numpy(nodes[codes].astype(np.int64, copy=False))
+
+
+def _distinct(source: Tensor, target: Tensor, num_targets: int) -> Tensor:
+    key = torch.unique(source * num_targets + target)
+    return torch.stack([key // num_targets, key % num_targets])
+
+
+def _last_of_each(key: Tensor) -> Tensor:
+    return torch.from_numpy(~pd.Series(key.numpy()).duplicated(keep="last").to_numpy())

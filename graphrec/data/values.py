@@ -1,0 +1,61 @@
+"""Items' attribute values, through which history events reach candidates without item pairs."""
+
+import torch
+from torch import Tensor
+from torch.nn import Buffer
+
+from graphrec.data.adjacency import Adjacency
+from graphrec.data.schema import Relations, join
+
+
+class Values(torch.nn.Module):
+    """Each item's values of all attributes, with each value's ``attribute`` and ``rarity``."""
+
+    def __init__(self, relations: Relations) -> None:
+        super().__init__()
+        item, value, _ = join(list(relations.attributes.values()))
+        self.kinds, self.offsets = [t[2] for t in relations.attributes], relations.offsets
+        self.of_item = Adjacency(item, value, (relations.num_items, relations.num_values))
+        log_size = self.of_item.col.bincount(minlength=relations.num_values).log1p()
+        sizes = torch.tensor(self.offsets).diff()
+        self.attribute = Buffer(torch.repeat_interleave(sizes), persistent=False)
+        self.rarity = Buffer(log_size[self.of_item.col].mean() - log_size, persistent=False)
+
+    def __len__(self) -> int:
+        return len(self.of_item.col)
+
+    def forward(self, items: Tensor) -> tuple[Tensor, Tensor]:
+        """Every value of ``items`` ``[N]``, as (place in ``items``, value)."""
+        place, entry = self.of_item.entries(items)
+        return place, self.of_item.col.index_select(0, entry)
+
+    def node(self, value: int) -> tuple[str, int]:
+        """A value's node type, and its node."""
+        attribute = int(self.attribute[value])
+        return self.kinds[attribute], value - self.offsets[attribute]
+
+    def spread(
+        self, weight: Tensor, query: Tensor, value: Tensor, candidates: Tensor, num_queries: int
+    ) -> Tensor:
+        """For each query and candidate, the sum of the query's weights on the candidate's values.
+
+        Shapes:
+            - input: ``weight``, ``query`` and ``value`` ``[N]``; ``candidates`` ``[C]`` or ``[B, C]``
+            - output: ``[B, C]``
+        """
+        used, row = value.unique(return_inverse=True)
+        table = weight.new_zeros((len(used) + 1) * num_queries)  # The last row stays zero.
+        table.index_add_(0, row * num_queries + query, weight)
+        row_of = used.new_full((self.of_item.num_cols,), len(used))
+        row_of[used] = torch.arange(len(used), device=used.device)
+        candidate, value = self(candidates.flatten())
+        row = row_of.index_select(0, value)
+        if candidates.dim() == 1:
+            rows = table.view(-1, num_queries).index_select(0, row)
+            return rows.new_zeros(len(candidates), num_queries).index_add_(0, candidate, rows).t()
+        cells = table.index_select(0, row * num_queries + candidate // candidates.size(1))
+        return (
+            cells.new_zeros(candidates.numel())
+            .index_add_(0, candidate, cells)
+            .view(candidates.shape)
+        )

@@ -1,0 +1,86 @@
+"""Cells as ids, as lists of values, and as numbers in bins."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+BINS = 5
+WHOLE_FLOAT = re.compile(r"(-?\d+)\.0+")
+QUOTED = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^,]+))\s*(?:,|$)""")
+AMOUNT = re.compile(
+    r"(?P<open>\()?(?P<minus>[-\u2212])?\s*(?:[$€£¥]|[A-Z]{3}\s)?\s*"
+    r"(?P<digits>-?\d(?:[\d.,'\u2019\s]*\d)?(?:[eE][-+]?\d+)?)\s*(?:[$€£¥%]|\s[A-Z]{3})?\)?"
+)
+NO_NUMBER = {"na", "n/a", "#n/a", "nan", "null", "none", "-", "?"}
+
+
+def as_id(cell: object) -> str:
+    """An id as text. Only outer spaces, and the ``.0`` of a whole number, are removed."""
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    text = str(cell).strip()
+    whole = "." in text and WHOLE_FLOAT.fullmatch(text)
+    return whole[1] if whole else text
+
+
+def as_ids(cells: pd.Series) -> pd.Series:
+    """A column of ids as categories, with empty cells missing."""
+    if cells.dtype == object:
+        cells = cells.map(as_id, na_action="ignore")
+    codes, distinct = pd.factorize(cells)
+    texts = np.array([*(as_id(cell) or None for cell in distinct.tolist()), None], dtype=object)
+    merged, categories = pd.factorize(texts)
+    column = pd.Categorical.from_codes(merged[codes], pd.Index(categories, dtype=object))
+    return pd.Series(column, index=cells.index)
+
+
+def as_values(cells: pd.Series) -> pd.Series:
+    """One row for each value of each cell: lists, ``[a, b]``, ``a|b`` and ``a;b`` hold several."""
+
+    def split(cell: object) -> Iterable[object]:
+        if isinstance(cell, list | tuple | set | np.ndarray):
+            return list(cell)
+        if not isinstance(cell, str):
+            return [cell]
+        text = cell.strip()
+        if text[:1] + text[-1:] == "[]":
+            return ["".join(groups) for groups in QUOTED.findall(text[1:-1])]
+        return re.split("[|;]", text)
+
+    return as_ids(cells.dropna().astype(object).map(split).explode()).dropna().astype(object)
+
+
+def as_amounts(values: pd.Series) -> pd.Series | None:
+    """The values as numbers, however they are written; none if any is not a number.
+
+    A column is read with a decimal point if every value allows it, and else with a decimal comma.
+    """
+    values = values[~values.str.casefold().isin(NO_NUMBER)]
+    found = [AMOUNT.fullmatch(value) for value in values]
+    matches = [match for match in found if match and not re.match(r"0\d", match["digits"])]
+    if not matches or len(matches) < len(found):
+        return None
+    digits = [re.sub(r"['\u2019\s]", "", match["digits"]) for match in matches]
+    signs = [-1 if match["open"] or match["minus"] else 1 for match in matches]
+    for group, point in (",.", ".,"):
+        form = re.compile(rf"-?(\d+|[1-9]\d?\d?(\{group}\d{{3}})+)(\{point}\d+)?([eE][-+]?\d+)?")
+        if all(map(form.fullmatch, digits)):
+            numbers = [float(text.replace(group, "").replace(point, ".")) for text in digits]
+            return pd.Series(np.multiply(numbers, signs), index=values.index)
+    return None
+
+
+def in_bins(numbers: pd.Series) -> pd.Series:
+    """Each number's quantile bin, named by the range of numbers in it."""
+    numbers = numbers[np.isfinite(numbers)]
+    if numbers.empty:
+        return numbers.astype(object)
+    bins = numbers.to_numpy()
+    if numbers.nunique() > BINS:
+        pivots = np.quantile(bins, np.arange(1, BINS) / BINS, method="lower")
+        bins = np.searchsorted(pivots, bins)
+    low, high = (numbers.groupby(bins).transform(end) for end in ("min", "max"))
+    names = [f"{a:.12g}" + f" to {b:.12g}" * (a != b) for a, b in zip(low, high, strict=True)]
+    return pd.Series(names, index=numbers.index, dtype=object)

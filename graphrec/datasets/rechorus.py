@@ -1,0 +1,110 @@
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graphrec.data.tables import Tables
+from graphrec.datasets.base import GraphDataset
+from graphrec.datasets.reading.cells import as_ids, as_values
+from graphrec.datasets.reading.columns import ITEM
+from graphrec.datasets.reading.files import TEXT, read_table
+from graphrec.datasets.reading.own_tables import read_events
+from graphrec.errors import GraphrecError
+
+PARTS = ("train.csv", "dev.csv", "test.csv")
+RENAMED = {"complement": "also_buy", "substitute": "also_view"}
+
+
+class ReChorus(GraphDataset):
+    """A folder in ReChorus's layout. It keeps its own split and its own negatives.
+
+    Args:
+        folder: Holds ``train.csv``, and optionally ``dev.csv``, ``test.csv`` and
+            ``item_meta.csv``. With ``train.csv`` alone it is an unsplit log.
+        **kwargs: The arguments of :class:`GraphDataset`.
+    """
+
+    preprocessed = True
+
+    def __init__(self, folder: str | Path, **kwargs: Any) -> None:
+        self.folder = Path(folder)
+        self.name = self.folder.resolve().name
+        super().__init__(**kwargs)
+
+    def sources(self) -> list[Path]:
+        optional = [self.folder / "item_meta.csv", *(self._title_files() or ())]
+        return self._parts() + [path for path in optional if path.exists()]
+
+    def read(self) -> Tables:
+        parts = [read_events(path, extra=["neg_items"]) for path in self._parts()]
+        frames = [part.events.astype({"user": object, "item": object}) for part in parts]
+        tables = Tables(frames[0])
+        for part in parts:
+            tables.dropped += part.dropped
+        if len(parts) > 1:
+            frames = [frame.assign(split=number) for number, frame in enumerate(frames)]
+            tables.events = pd.concat(frames, ignore_index=True)
+            if all("neg_items" in frame for frame in frames[1:]):
+                tables.negatives = self._negatives(pd.concat(frames[1:])["neg_items"])
+                tables.catalogue = pd.unique(tables.negatives.ravel())
+        if (self.folder / "item_meta.csv").exists():
+            self._add_items(tables)
+        if files := self._title_files():
+            tables.titles = _titles(*files)
+        return tables
+
+    def _parts(self) -> list[Path]:
+        """All three, if either held-out file is there."""
+        paths = [self.folder / name for name in PARTS]
+        return paths if any(path.exists() for path in paths[1:]) else paths[:1]
+
+    def _title_files(self) -> tuple[Path, Path] | None:
+        pairs = ((path, path.with_suffix(".item2index")) for path in self.folder.glob("*.text"))
+        return next((pair for pair in sorted(pairs) if pair[1].exists()), None)
+
+    def _negatives(self, cells: pd.Series) -> np.ndarray:
+        row, items = _lists(cells)
+        if len(counts := np.unique(np.bincount(row, minlength=len(cells)))) > 1 or not len(items):
+            raise GraphrecError(
+                f"The neg_items lists in {self.folder} must all have one positive length "
+                f"(found: {', '.join(map(str, counts[:5]))})."
+            )
+        return items.reshape(len(cells), -1)
+
+    def _add_items(self, tables: Tables) -> None:
+        path = self.folder / "item_meta.csv"
+        frame = read_table(path, [ITEM])
+        frame.index = pd.Index(as_ids(frame[ITEM.find(frame.columns, str(path))]), dtype=object)
+        frame = frame[frame.index.notna()]
+        tables.catalogue = [*tables.catalogue, *frame.index]
+        for column, cells in frame.items():
+            prefix, name = column[:2], column[2:]
+            if prefix == "i_":
+                values = as_values(cells)
+                tables.attributes[name] = values[values != "0"]
+            elif prefix == "r_":
+                row, tails = _lists(cells)
+                links = pd.DataFrame({"head": frame.index[row], "tail": tails})
+                tables.links[RENAMED.get(name, name)] = links
+
+
+def _lists(cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """The ids in cells such as ``[1, 2]``, each with its row."""
+    lists = pc.split_pattern(pa.array(cells.astype(TEXT).str.strip("[] ")), ",")
+    ids = as_ids(pd.Series(pc.list_flatten(lists), dtype=TEXT))
+    known = ids.notna().to_numpy()
+    return np.asarray(pc.list_parent_indices(lists))[known], ids.to_numpy(object)[known]
+
+
+def _titles(text: Path, index: Path) -> pd.Series:
+    """Titles from the pair of files that some folders carry: asin to text, and asin to id."""
+    texts, ids = (
+        pd.read_csv(
+            path, sep="\t", header=None, index_col=0, dtype=str, quoting=3, na_filter=False
+        )[1]
+        for path in (text, index)
+    )
+    return pd.Series(ids.index.map(texts.to_dict()), index=ids.to_numpy())
