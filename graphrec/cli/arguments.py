@@ -21,7 +21,7 @@ COMMANDS = {
     "explain": "Show the causes of one item's score.",
 }
 DATA = "A dataset (demo, ml-100k, amazon-2014/Electronics), a folder, or an event table."
-MODEL = "trail (the default), kda, hiertrans, pop, recent-pop, or module:Class."
+MODEL = "trail (the default), kda, hiertrans, pop, recent-pop, own-pop, or module:Class."
 
 
 class Parser(argparse.ArgumentParser):

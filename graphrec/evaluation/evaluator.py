@@ -15,7 +15,7 @@ from graphrec.errors import GraphrecError
 from graphrec.evaluation.metrics import intervals, metrics, rank
 from graphrec.models import Model
 
-MAX_QUERIES = 512  # In one call of the model.
+MAX_QUERIES = 256  # In one call of the model.
 MAX_PAIRS = 2**19
 MIN_FULL_QUERIES = 2  # An interval needs two.
 COVERAGE_AT = 10

@@ -3,7 +3,7 @@
 from graphrec.models.base import Model, Part
 from graphrec.models.hiertrans import HierTrans
 from graphrec.models.kda import KDA
-from graphrec.models.popularity import Pop, RecentPop
+from graphrec.models.popularity import OwnPop, Pop, RecentPop
 from graphrec.models.trail import Trail
 
 MODELS: dict[str, type[Model]] = {
@@ -12,6 +12,7 @@ MODELS: dict[str, type[Model]] = {
     "hiertrans": HierTrans,
     "pop": Pop,
     "recent-pop": RecentPop,
+    "own-pop": OwnPop,
 }
 
-__all__ = ["KDA", "MODELS", "HierTrans", "Model", "Part", "Pop", "RecentPop", "Trail"]
+__all__ = ["KDA", "MODELS", "HierTrans", "Model", "OwnPop", "Part", "Pop", "RecentPop", "Trail"]

@@ -135,7 +135,7 @@ class HierTrans(Model):
         else:
             point = head + self.translation(head, user)
         distance = point.square().sum(1, keepdim=True) - 2 * dot(point, target)
-        return lookup(self.item_bias, candidates) - target.square().sum(-1) - distance  # Eq. 6
+        return lookup(self.item_bias, candidates) - target.norm(dim=-1).square() - distance  # Eq. 6
 
     def _head(self, events: Tensor, mask: Tensor) -> Tensor:
         """One vector ``[B, dim]`` from the vectors ``[N, dim]`` of the events in ``mask``."""

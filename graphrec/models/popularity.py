@@ -1,13 +1,15 @@
-"""Baselines that know nothing about the user."""
+"""Baselines that only count."""
 
 from collections.abc import Callable
 
 import torch
+from pydantic import PositiveInt
 from torch import Tensor
 from torch.nn import Buffer
 from torch_geometric.data import HeteroData
 
 from graphrec.data import Events, Queries
+from graphrec.data.cells import Cells
 from graphrec.data.trend import TrendIndex, decay_rates
 from graphrec.models.base import Model, Part
 from graphrec.options import ModelConfig
@@ -25,6 +27,23 @@ class Pop(Model):
 
     def explain(self, query: Queries, item: Tensor) -> list[Part]:
         return [Part("popularity", self(query, item).item())]
+
+
+class OwnPopConfig(ModelConfig):
+    history: PositiveInt = 10_000
+
+
+class OwnPop(Pop):
+    """How often the user had the item. Its number of training events breaks ties."""
+
+    Config = OwnPopConfig
+
+    def score(self, queries: Queries, candidates: Tensor) -> Tensor:
+        cells = Cells(candidates, len(queries), self.num_items)
+        rows = torch.arange(len(queries), device=candidates.device)[:, None]
+        cell = cells.find(rows, queries.history.masked_fill(~queries.mask, -1))[1]
+        own = cells.grid(cell.bincount(minlength=len(cells)))
+        return own + super().score(queries, candidates) / (self.count.max() + 1)
 
 
 class RecentPop(Model):

@@ -2,6 +2,7 @@ import math
 
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding
 
 
 def log_gap(seconds: Tensor, dtype: torch.dtype | None = None) -> Tensor:
@@ -46,7 +47,9 @@ class FourierDecay(torch.nn.Module):
         self.num_relations, self.num_points = num_relations, num_points
         # A row holds the real parts, then the negated imaginary parts, to match fourier_basis.
         self.spectrum = torch.nn.Parameter(torch.empty(num_relations, num_points))
-        self.user_spectrum = torch.nn.Embedding(num_users, num_points) if num_users else None
+        self.user_spectrum = (
+            torch.nn.Parameter(torch.empty(num_users, num_points)) if num_users else None
+        )
         self.reset_parameters()
 
     @torch.no_grad()
@@ -54,7 +57,7 @@ class FourierDecay(torch.nn.Module):
         self.spectrum.normal_(std=0.01)
         self.spectrum[:, 0] += self.num_points / 4
         if self.user_spectrum is not None:
-            self.user_spectrum.weight.zero_()
+            self.user_spectrum.zero_()
 
     @torch.no_grad()
     def initialize(self, histogram: Tensor) -> None:
@@ -73,8 +76,9 @@ class FourierDecay(torch.nn.Module):
         if user is not None:
             if self.user_spectrum is None:
                 raise ValueError("Pass num_users to FourierDecay to give it users")
-            out = out + (basis * self.user_spectrum(user)).sum(-1, keepdim=True)
+            out = out + (basis * embedding(user, self.user_spectrum)).sum(-1, keepdim=True)
         return (out * (2 / self.num_points)).clamp(0, 1)
 
     def extra_repr(self) -> str:
-        return f"{self.num_relations}, num_points={self.num_points}"
+        users = "" if self.user_spectrum is None else f", num_users={len(self.user_spectrum)}"
+        return f"{self.num_relations}, num_points={self.num_points}{users}"

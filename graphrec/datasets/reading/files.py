@@ -152,7 +152,10 @@ def _read_delimited(content: bytes, path: Path, roles: Sequence[Role], pick: Pic
         )
 
     table = parse(pa.py_buffer(content)[offset:] if offset < len(content) else b"\n")
-    if uneven or content.find(f'{separator} "'.encode(), offset) >= 0:
+    spaced = content.find(f'{separator} "'.encode(), offset) >= 0
+    # A quote that is never closed swallows the rows after it, so cells of several lines are checked.
+    lines = content.count(b"\n", offset) + (not content.endswith(b"\n"))
+    if uneven or spaced or (b'"' in content and len(table) < lines):
         table = parse(_even_rows(content[offset:].decode(), separator, len(header), path))
     frame = table.to_pandas(types_mapper=lambda _: TEXT)
     return frame.set_axis([header[int(name)] for name in used], axis=1)
@@ -162,15 +165,23 @@ def _even_rows(text: str, separator: str, width: int, path: Path) -> bytes:
     """Rewrites rows as typed by hand: with cells missing at the end, or spaces before quotes."""
     out = io.StringIO("\n")
     writer = csv.writer(out, delimiter=separator)
-    rows = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-    for row in rows:
-        if any(cell.strip() for cell in row[width:]):
-            raise GraphrecError(
-                f"{path}: line {rows.line_num} below the header has {len(row)} cells, and the "
-                f"header has {width}: {separator.join(row)[:80]!r}. Quote cells that hold "
-                f"{separator!r}."
-            )
-        writer.writerow(row[:width] + [""] * (width - len(row)))
+    lines = io.StringIO(text, newline="")
+    rows, done = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), 0
+    try:
+        for row in rows:
+            if any(cell.strip() for cell in row[width:]):
+                raise GraphrecError(
+                    f"{path}: line {rows.line_num} below the header has {len(row)} cells, and the "
+                    f"header has {width}: {separator.join(row)[:80]!r}. Quote cells that hold "
+                    f"{separator!r}."
+                )
+            writer.writerow(row[:width] + [""] * (width - len(row)))
+            done = rows.line_num
+    except csv.Error as error:
+        raise GraphrecError(
+            f"{path}: line {done + 1} below the header opens a quote that does not close at the "
+            f"end of a cell ({error})."
+        ) from error
     return out.getvalue().encode()
 
 

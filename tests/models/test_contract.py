@@ -1,0 +1,87 @@
+import pytest
+import torch
+
+import graphrec
+from graphrec import testing
+from graphrec.data import INTERACTS, Split
+from graphrec.data.schema import TEST
+from graphrec.datasets import Demo
+from graphrec.models import KDA, MODELS, HierTrans, Model, Trail
+from tests.helpers import graph_of
+
+CASES = [
+    *((model, {}) for model in MODELS.values()),
+    (Trail, {"repeat_history": 30, "history": 3, "loss": "bpr", "ties": "together"}),
+    (KDA, {"execution": "scatter", "pooling": "attention", "loss": "softmax", "negatives": 3}),
+    (HierTrans, {"head": "attention", "shared_negatives": False, "negatives": 2}),
+]
+
+
+@pytest.mark.parametrize("check", testing.CHECKS)
+@pytest.mark.parametrize(("model", "options"), CASES)
+def test_contract(check, model, options):
+    check(model, **options)
+
+
+@pytest.mark.parametrize("split", ["last", "time"])
+@pytest.mark.parametrize("name", MODELS)
+def test_random_test_targets_score_at_chance(name, split):
+    protocol = graphrec.options.Protocol(split=split)
+    graph = Split.of(Demo()[0], protocol).graph
+    del graph.negatives
+    test = graph[INTERACTS].pop("split") == TEST
+    count = int(test.sum())
+    graph[INTERACTS].edge_index[1, test] = torch.randint(
+        324, (count,), generator=torch.Generator().manual_seed(0)
+    )
+    options = {"split": split, "epochs": 1, "exclude_seen": False, "progress": False}
+    result = graphrec.fit(graph, name, **options).metrics["test"]
+    assert result["queries"] == count
+    for ranking, chance in (("sampled", 10 / 100), ("full", 10 / 324)):
+        spread = (chance * (1 - chance) / count) ** 0.5
+        assert result[ranking]["hr@10"] == pytest.approx(chance, abs=3.5 * spread)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_tiny_log_with_no_relations_trains(name):
+    rows = [(0, 0, 1), (0, 1, 2), (0, 2, 3), (0, 3, 4), (1, 0, 5)]
+    fitted = graphrec.fit(graph_of(rows, num_items=5), name, epochs=2, progress=False)
+    assert fitted.recommend(0, reasons=True)["item"].tolist() == ["4"]
+    assert len(fitted.recommend(history=[], reasons=True)) == 5
+
+
+class ReadsPadding(Model):
+    def score(self, queries, candidates):
+        return (queries.history.sum(1, keepdim=True) * candidates).float()
+
+
+class ReadsTheFuture(Model):
+    def __init__(self, config, graph):
+        super().__init__(config, graph)
+        self.count = torch.zeros(self.num_items)
+
+    def observe(self, events):
+        self.count = events.item.bincount(minlength=self.num_items).float()
+
+    def score(self, queries, candidates):
+        return self.count[candidates].expand(len(queries), -1)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"), [(ReadsPadding, "padding"), (ReadsTheFuture, "after the query time")]
+)
+def test_the_contract_catches_faulty_models(model, message):
+    with pytest.raises(AssertionError, match=message):
+        testing.check_model(model)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+@pytest.mark.parametrize(("model", "options"), CASES)
+def test_cuda_agrees_with_cpu(model, options, tmp_path):
+    graph = testing.random_graph()
+    fitted = graphrec.fit(
+        graph, model, epochs=2, device="cuda", out=tmp_path, progress=False, **options
+    )
+    on_cpu = graphrec.load(tmp_path, device="cpu")
+    scores = [run.recommend(run.users)["score"].tolist() for run in (fitted, on_cpu)]
+    assert scores[0] == pytest.approx(scores[1], abs=1e-3)

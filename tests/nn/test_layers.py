@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+import torch
+import torch_geometric.nn
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.testing import assert_close
+
+from graphrec import nn
+from tests.helpers import scrambled
+
+LAYERS = {
+    "AdaptiveTranslation(4, num_relations=3)": lambda: nn.AdaptiveTranslation(4),
+    "CrossRelationAttention(4, heads=2, num_layers=1)": lambda: nn.CrossRelationAttention(4, 2),
+    "FourierDecay(2, num_points=64, num_users=3)": lambda: nn.FourierDecay(2, num_users=3),
+    "HistoryPooling(4, heads=4)": lambda: nn.HistoryPooling(4),
+    "LinkedHistoryConv(4, edge_dim=2)": lambda: nn.LinkedHistoryConv(4, 2),
+    "RelationalHistoryConv(4, num_relations=3, score=DistMult())": lambda: nn.RelationalHistoryConv(
+        4, 3
+    ),
+    "TrendScore(4, num_rates=6)": lambda: nn.TrendScore(4, 6),
+}
+
+
+@pytest.mark.parametrize("expected", LAYERS)
+def test_conventions(expected):
+    layer = LAYERS[expected]()
+    assert repr(layer) == expected
+    assert ".. math::" in layer.__doc__
+    assert "Shapes:" in layer.__doc__
+    for weight in layer.parameters():
+        weight.data.fill_(torch.nan)
+    layer.reset_parameters()
+    assert all(weight.isfinite().all() for weight in layer.parameters())
+
+
+def test_log_gap():
+    assert nn.log_gap(torch.tensor([0, 59, 60, 120, 60 * 1024])).tolist() == [0, 0, 0, 1, 10]
+
+
+def test_decay_starts_from_the_histograms_dft():
+    counts = np.array([0, 2, 8, 4, 0, 0, 1, 0])
+    decay = nn.FourierDecay(2, 16).double()
+    decay.initialize(torch.tensor(np.stack([counts, counts * 0])))
+    slots = np.arange(8)
+    # Eq. 19 counts the constant term twice, and leaves out the highest frequency.
+    expected = (counts + (counts.sum() - (counts * (-1) ** slots).sum() * (-1) ** slots) / 16) / 8
+    out = decay(torch.tensor(slots).double())
+    assert_close(out[:, 0], torch.tensor(expected).clamp(0, 1))
+    assert_close(out[:, 1], torch.full((8,), 0.5).double(), atol=0.02, rtol=0)
+
+
+def test_a_users_spectrum_adds_to_every_relations():
+    personal, plain = (
+        scrambled(nn.FourierDecay(2, 16, num_users=3)),
+        nn.FourierDecay(2, 16).double(),
+    )
+    plain.spectrum.data = personal.spectrum + personal.user_spectrum[1]
+    gap = torch.rand(5, 4).double() * 16
+    assert_close(personal(gap, torch.ones(5, 1, dtype=torch.long)), plain(gap))
+    with pytest.raises(ValueError, match="num_users"):
+        plain(gap, torch.ones(5, 4, dtype=torch.long))
+
+
+def test_distmult_agrees_with_pygs():
+    oracle = torch_geometric.nn.DistMult(5, 2, 4)
+    head, relation, tail = torch.tensor([[0, 1], [0, 1], [3, 4]])
+    vectors = oracle.node_emb(head), oracle.rel_emb(relation), oracle.node_emb(tail)
+    assert_close(nn.DistMult()(*vectors), oracle(head, relation, tail))
+
+
+@pytest.mark.parametrize("score", [nn.DistMult(), nn.TransE(), nn.TransE(squared=True)], ids=str)
+def test_pairwise_scores_every_pair(score):
+    head, relation, tail = (torch.randn(2, n, 4).double() for n in (3, 5, 5))
+    expected = score(head[:, :, None], relation[:, None], tail[:, None])
+    assert_close(score.pairwise(head, relation, tail), expected)
+
+
+def test_transe_has_a_gradient_at_distance_zero():
+    point = torch.ones(3, requires_grad=True)
+    nn.TransE()(point, torch.zeros(3), point.detach()).backward()
+    assert point.grad.isfinite().all()
+
+
+@given(*[st.integers(1, 4)] * 4, st.sampled_from([1, 2, 4]))
+def test_factored_attention_is_the_plain_one(length, relations, inputs, layers, heads):
+    layer = scrambled(nn.CrossRelationAttention(4, heads, layers))
+    weight, basis = (
+        torch.rand(2, length, relations, inputs).double(),
+        torch.randn(2, length, 4).double(),
+    )
+    out, attention = layer(torch.einsum("blmc,bld->bcmd", weight, basis), True)
+    assert_close(layer.factored(weight, basis), out)
+    assert_close(attention.sum(-1), torch.ones(2, inputs, heads, relations).double())
