@@ -98,7 +98,7 @@ class ModelConfig(Options):
     recipes: ClassVar[dict[str, dict[str, Any]]] = {}
     """Named sets of model, protocol and data options."""
 
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
     """Seed of initialisation, batches and negatives. It never changes the split."""
     epochs: NonNegativeInt = 200
     """Most passes over the training events."""

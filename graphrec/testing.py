@@ -129,7 +129,12 @@ CHECKS = (check_shapes, check_gradients, check_invariance, check_no_leakage, che
 def _fit(
     model: type[Model], options: dict[str, Any], graph: HeteroData | None = None
 ) -> Recommender:
-    settings = {"epochs": 2, "batch_size": 64, "device": "cpu", "progress": False} | options
+    settings: dict[str, Any] = {
+        "epochs": 2,
+        "batch_size": 64,
+        "device": "cpu",
+        "progress": False,
+    } | options
     return fit(random_graph() if graph is None else graph, model, **settings)
 
 

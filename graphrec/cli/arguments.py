@@ -19,6 +19,14 @@ COMMANDS = {
     "evaluate": "Rank a run's held-out events again.",
     "recommend": "Recommend items from a run.",
     "explain": "Show the causes of one item's score.",
+    "report": "Write a run's report, as RUN/report.html.",
+}
+SELECTIONS = {
+    "--candidates": "Rank just these items, seen or not.",
+    "--allow": "Recommend only these items, and those of --allow-categories.",
+    "--block": "Never recommend these items.",
+    "--allow-categories": "Categories, or other values as in brand=Acme.",
+    "--block-categories": "Never recommend the items of these.",
 }
 DATA = "A dataset (demo, ml-100k, amazon-2014/Electronics), a folder, or an event table."
 MODEL = "trail (the default), kda, hiertrans, pop, recent-pop, own-pop, or module:Class."
@@ -46,7 +54,8 @@ def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
     else:
         _add_serving(parser, command)
     formats = ["table", "json", "csv"] if command == "recommend" else ["table", "json"]
-    parser.add_argument("--format", choices=formats, help="How to print. (default: table)")
+    if command != "report":
+        parser.add_argument("--format", choices=formats, help="How to print. (default: table)")
     if command != "inspect":
         parser.add_argument("--device", help="auto (the default), cpu, cuda or cuda:N.")
     arguments, unknown = parser.parse_known_args(rest)
@@ -69,7 +78,7 @@ def _no_command(argv: Sequence[str]) -> NoReturn:
 
 
 def _add_training(parser: Parser, command: str, argv: Sequence[str]) -> dict[str, Any]:
-    """Adds the options of the data, the protocol and the chosen model. Returns the config file's."""
+    """Adds the options of the data, the protocol and the model. Returns the config file's."""
     scout = Parser(prog=parser.prog, add_help=False)
     for each in (parser, scout):
         each.add_argument("--model", help=f"{MODEL} With --help, lists that model's options.")
@@ -81,6 +90,8 @@ def _add_training(parser: Parser, command: str, argv: Sequence[str]) -> dict[str
     if command == "fit":
         parser.add_argument("--out", type=Path, help="The run's folder. (default: under runs/)")
         parser.add_argument("--overwrite", action="store_true", help="Replace a run in --out.")
+        parser.add_argument("--resume", action="store_true", help="Continue the training in --out.")
+        parser.add_argument("--refit", action="store_true", help="Then train again on all events.")
         parser.add_argument(
             "--print-config",
             "--print_config",
@@ -102,7 +113,7 @@ def _add_training(parser: Parser, command: str, argv: Sequence[str]) -> dict[str
 def _add_serving(parser: Parser, command: str) -> None:
     parser.add_argument("run", type=Path, metavar="RUN", help="A folder that fit wrote.")
     parser.add_argument("--model", help="module:Class, for a run of your own model.")
-    if command == "evaluate":
+    if command in ("evaluate", "report"):
         return
     who = parser.add_mutually_exclusive_group(required=True)
     many: dict[str, Any] = {"nargs": "+", "action": "extend"} if command == "recommend" else {}
@@ -112,6 +123,14 @@ def _add_serving(parser: Parser, command: str) -> None:
     )
     if command == "recommend":
         who.add_argument("--all", dest="everyone", action="store_true", help="Every user.")
+        who.add_argument("--related", metavar="ID", help="The items related to this item.")
+        parser.add_argument("--relation", metavar="NAME", help="With --related, only this one.")
+        for flag, summary in SELECTIONS.items():
+            parser.add_argument(flag, metavar="X", help=summary, **many)
+        for table in ("events", "items", "relations"):
+            parser.add_argument(f"--add-{table}", metavar="FILE", help=f"New {table} to count.")
+        parser.add_argument("--out", type=Path, help="Write a .csv, .json or .parquet file.")
+        parser.add_argument("--overwrite", action="store_true", help="Replace the file in --out.")
         parser.add_argument("--top", type=int, metavar="N", help="Items a user. (default: 10)")
     else:
         parser.add_argument("--item", metavar="ID", required=True, help="The item to explain.")

@@ -3,16 +3,21 @@
 import itertools
 import json
 import sys
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import yaml
 
 from graphrec import runs
 from graphrec.cli import output
+from graphrec.errors import GraphrecError
 from graphrec.options import DataOptions
-from graphrec.runs.run import check_free
+from graphrec.runs.destination import is_unused
+from graphrec.runs.export import write_csv, write_frames, write_json
+from graphrec.runs.run import REPORT
 from graphrec.runs.settings import Settings
 
 MAX_REASONS = 2000  # Rows of a table that get a reason; each costs a pass through the model.
@@ -28,23 +33,20 @@ def fit(
 ) -> None:
     if print_config:
         return _print_config(model, options)
-    if out is None:
-        check_free(_unused(Path("runs", "run")), overwrite=False)
-    recommender = runs.fit(data, model, out=out, **options)
-    if out is None:
-        label = (
-            f"{recommender.run.source['name']}-{recommender.run.name.rpartition(':')[2].lower()}"
-        )
+    if out is None and not options.get("resume"):
+        label = f"{Path(str(data)).resolve().name.split('.')[0]}-{model.rpartition(':')[2].lower()}"
         out = _unused(Path("runs", label))
-        recommender.save(out)
+    recommender = runs.fit(data, model, out=out, **options)
     if format == "json":
         output.print_json(recommender.metrics)
     else:
         output.print_metrics(recommender.run.name, recommender.metrics)
-        output.print_recommendations(
-            recommender.recommend(recommender.users[0], top=5, reasons=True)
-        )
+        user = recommender.users[recommender.events.latest_users(1)[0]]
+        output.print_recommendations(recommender.recommend(user, top=5, reasons=True))
     print(f"Saved the run in {out}", file=sys.stderr)
+    if recommender.metrics.get("interrupted"):
+        print(f"It is the best model so far. Add --out {out} --resume to go on.", file=sys.stderr)
+        raise KeyboardInterrupt
 
 
 def inspect(data: str = "demo", format: str = "table", **options: Any) -> None:
@@ -65,22 +67,40 @@ def recommend(
     run: Path,
     model: str | None = None,
     device: str = "auto",
-    everyone: bool = False,
-    top: int = 10,
     format: str = "table",
+    out: Path | None = None,
+    overwrite: bool = False,
     **query: Any,
 ) -> None:
     recommender = runs.load(run, model=model, device=device)
-    if everyone:
+    added = {name.removeprefix("add_"): query.pop(name) for name in list(query) if "add_" in name}
+    if added:
+        recommender = recommender.add(**added)
+    if query.pop("everyone", False):
         query["user"] = recommender.users
-    if format == "table":
-        rows = len(query.get("user", [None])) * min(top, len(recommender.items))
-        output.print_recommendations(
-            recommender.recommend(top=top, reasons=rows <= MAX_REASONS, **query)
-        )
+    frames: Iterable[pd.DataFrame]
+    if "related" in query:
+        if query.keys() - {"related", "relation", "top"}:
+            raise GraphrecError("--related takes only --relation and --top.")
+        frames = [recommender.related(query.pop("related"), **query)]
+    elif "relation" in query:
+        raise GraphrecError("--relation needs --related.")
     else:
-        batches = recommender.recommend_batches(top=top, **query)
-        (output.stream_json if format == "json" else output.stream_csv)(batches)
+        rows = len(query.get("user", [None])) * min(query.get("top", 10), len(recommender.items))
+        reasons = out is None and format == "table" and rows <= MAX_REASONS
+        frames = recommender.recommend_batches(reasons=reasons, **query)
+    if out is not None:
+        write_frames(frames, out, overwrite)
+        print(f"Wrote {out}", file=sys.stderr)
+    elif format == "table":
+        output.print_recommendations(pd.concat(frames))
+    else:
+        (write_json if format == "json" else write_csv)(frames, sys.stdout)
+
+
+def report(run: Path, **opening: Any) -> None:
+    runs.load(run, **opening).report(run / REPORT)
+    print(run / REPORT)
 
 
 def explain(
@@ -96,7 +116,7 @@ def explain(
 def _print_config(model: str, options: dict[str, Any]) -> None:
     """Prints a file for ``--config``. Defaults that are not set are comments."""
     recipe = options.pop("recipe", None)
-    for name in ("device", "overwrite"):
+    for name in ("device", "overwrite", "resume", "refit"):
         options.pop(name, None)
     settings = Settings.of(model, recipe, options)
     print(yaml.safe_dump({"model": settings.name, "recipe": recipe}, sort_keys=False), end="")
@@ -108,4 +128,4 @@ def _print_config(model: str, options: dict[str, Any]) -> None:
 
 def _unused(folder: Path) -> Path:
     numbered = (folder.with_name(f"{folder.name}-{number}") for number in itertools.count(2))
-    return next(path for path in itertools.chain([folder], numbered) if not path.exists())
+    return next(path for path in itertools.chain([folder], numbered) if is_unused(path))

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -24,25 +24,6 @@ def print_json(content: Any) -> None:
     print(json.dumps(content, indent=2))
 
 
-def stream_json(batches: Iterable[pd.DataFrame]) -> None:
-    opening = "["
-    for batch in batches:
-        if len(batch):
-            print(opening + batch.to_json(orient="records")[1:-1], end="")
-            opening = ",\n"
-    print("[]" if opening == "[" else "]")
-
-
-def stream_csv(batches: Iterable[pd.DataFrame]) -> None:
-    for number, batch in enumerate(batches):
-        for column in batch.columns.intersection(["user", "item", "title"]):
-            # The apostrophe makes a spreadsheet show a formula as text. Numbers need none.
-            cells = batch[column].astype("string")
-            formula = cells.str.match(r"[=+\-@\t\r]") & ~cells.str.fullmatch(r"-?\d+")
-            batch[column] = cells.mask(formula.fillna(False), "'" + cells)
-        batch.to_csv(sys.stdout, index=False, header=number == 0, lineterminator="\n")
-
-
 def print_metrics(name: str, metrics: dict[str, Any]) -> None:
     protocol, test = metrics["protocol"], metrics["test"]
     models = {name: test, metrics["baseline"]["model"]: metrics["baseline"]["test"]}
@@ -62,6 +43,8 @@ def print_metrics(name: str, metrics: dict[str, Any]) -> None:
         ["ranking", "model", *(metric.upper() for metric in SHOWN)],
         rows,
     )
+    if "measured_on" in metrics:
+        print(f"These are the results of {metrics['measured_on']}.\n")
     if "full_interval" in test:
         print(
             f"Full ranking used a sample of {protocol['full_queries']:,} queries (see "

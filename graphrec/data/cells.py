@@ -34,7 +34,7 @@ class Cells:
         return self.shape[0] * self.shape[1] if self.shared else len(self.keys)
 
     def find(self, row: Tensor, item: Tensor) -> tuple[Tensor, Tensor]:
-        """Which (query, item) pairs are candidates, as places in the flat ``item``, and their cells.
+        """The (query, item) pairs that are candidates: their flat places, and their cells.
 
         ``row`` and ``item`` are both ``[N]``, or ``[N, 1]`` and ``[N, K]``.
         """

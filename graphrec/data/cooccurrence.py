@@ -96,14 +96,15 @@ class MinedLinks(torch.nn.Module):
         self, item: Tensor, query: Tensor, cells: Cells, user: Tensor
     ) -> tuple[Tensor, Tensor]:
         """As :meth:`graphrec.data.links.Links.forward`; ``user`` ``[B]`` is each query's."""
-        neighbours, counts, popularity = self.neighbour, self.counts, self.popularity
+        tables: list[Tensor] = [self.neighbour, self.counts, self.popularity]
         base = torch.zeros_like(item)
         if self.training:
             if not self.folds:
                 raise RuntimeError("Call the model's initialize(graph) before training it")
             self.folds = [table.to(item.device) for table in self.folds]
-            neighbours, counts, popularity = (table.flatten(0, 1) for table in self.folds)
+            tables = [table.flatten(0, 1) for table in self.folds]
             base = (user % FOLDS * len(self.neighbour))[query]
+        neighbours, counts, popularity = tables
         row, top = base + item, neighbours.size(1)
         neighbour = neighbours.index_select(0, row)
         hit, cell = cells.find(query[:, None], neighbour)

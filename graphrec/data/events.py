@@ -116,6 +116,21 @@ class Events:
         """Whether each event shares its time with the user's previous event."""
         return tied_with_previous(self.user, self.time)
 
+    def gap_range(self) -> Tensor:
+        """The first percentile of the gaps from an event to its history, and the longest gap."""
+        later = self.depth > 0
+        if not later.any():
+            return self.time.new_zeros(2)
+        time = self.time[later]
+        shortest = (time - self.time[self.start[later] - 1]).kthvalue(1 + len(time) // 100).values
+        return torch.stack([shortest, (time - self.time[self.ptr[self.user[later]]]).max()])
+
+    def latest_users(self, count: int) -> list[int]:
+        """The users who were active last."""
+        users = self.ptr.diff().nonzero().squeeze(1)
+        order = self.time[self.ptr[users + 1] - 1].argsort(descending=True, stable=True)
+        return users[order[:count]].tolist()
+
     def repeat_share(self) -> float:
         """The share of events whose user had the item before."""
         distinct = len(torch.unique(self.user * self.num_items + self.item))

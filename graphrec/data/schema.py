@@ -41,6 +41,12 @@ def attribute_types(graph: HeteroData) -> list[EdgeType]:
     return sorted(found, key=lambda edge_type: edge_type[::-1])
 
 
+def category_of(graph: HeteroData) -> str | None:
+    """The attribute that serves as the category: the one so named, or else the first."""
+    names = [edge_type[2] for edge_type in attribute_types(graph)]
+    return "category" if "category" in names else next(iter(names), None)
+
+
 def edges_of(graph: HeteroData, edge_type: EdgeType) -> Tensor:
     """An edge type's ``edge_index``. Unlike ``graph[edge_type]``, a misspelt type is an error."""
     if edge_type not in graph.edge_types:

@@ -66,6 +66,15 @@ class Split:
         return cls.restore(ordered, protocol.model_copy(update=settled))
 
     @classmethod
+    def whole(cls, graph: HeteroData, protocol: Protocol) -> "Split":
+        """A split that holds nothing out, under a settled ``protocol``. Ties keep their order."""
+        ordered, _ = _order_events(graph, "together" if protocol.ties == "together" else "input")
+        ordered.ties = protocol.ties
+        ordered[INTERACTS].split = torch.zeros(ordered[INTERACTS].num_edges, dtype=torch.int8)
+        ordered.negatives = torch.empty(0, protocol.eval_negatives, dtype=torch.int32)
+        return cls.restore(ordered, protocol)
+
+    @classmethod
     def restore(cls, graph: HeteroData, protocol: Protocol) -> "Split":
         """Rebuilds a split from its own ``graph`` and ``protocol``."""
         part = graph[INTERACTS].split
@@ -103,7 +112,9 @@ def with_events(graph: HeteroData, edge_index: Tensor, time: Tensor) -> HeteroDa
     return out
 
 
-def _order_events(graph: HeteroData, ties: str, own: bool) -> tuple[HeteroData, Tensor | None]:
+def _order_events(
+    graph: HeteroData, ties: str, own: bool = False
+) -> tuple[HeteroData, Tensor | None]:
     """Sorts the events. With ``own``, carries the graph's own split and negatives along."""
     events = graph[INTERACTS]
     (user, item), time = events.edge_index, events.time

@@ -19,7 +19,7 @@ from graphrec.data.labels import Labels
 def atomic(path: Path) -> Iterator[Path]:
     """Yields a scratch path, which becomes ``path`` only if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{uuid.uuid4().hex}.part")
+    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.part")
     try:
         yield scratch
         os.replace(scratch, path)

@@ -17,6 +17,7 @@ from graphrec.errors import GraphrecError
 from graphrec.options import Ties
 
 MAX_RELATIONS = 64
+MAX_VALUES = 2000  # Of one attribute, for one item.
 MAX_SECONDS = 2**38  # About 8,700 years either side of 1970.
 
 
@@ -39,19 +40,21 @@ class Tables:
     dropped: Counter[str] = field(default_factory=Counter)
 
 
-def build_graph(tables: Tables, ties: Ties, keep_repeats: bool) -> tuple[HeteroData, Labels]:
+def build_graph(
+    tables: Tables, ties: Ties, keep_repeats: bool, first: dict[str, list[str]] | None = None
+) -> tuple[HeteroData, Labels]:
     """Numbers the nodes in the order of their ids, so that the order of rows never matters.
 
     Args:
         ties: How events at one time are treated, unless the protocol says otherwise.
         keep_repeats: Keep every event of a (user, item) pair, or only the last.
+        first: The ids of a graph that these tables add to. They keep their numbers.
     """
     events, dropped = tables.events, Counter(tables.dropped)
-    _check(tables)
-    ids = {
-        "user": _sorted(events["user"].unique()),
-        "item": _sorted({*events["item"].unique(), *tables.catalogue}),
-    }
+    _check(tables, may_be_empty=first is not None)
+    ids = {kind: pd.Index(known, dtype=object) for kind, known in (first or {}).items()}
+    ids["user"] = _numbered(events["user"].unique(), ids.get("user"))
+    ids["item"] = _numbered({*events["item"].unique(), *tables.catalogue}, ids.get("item"))
     items, graph = ids["item"], HeteroData()
     graph.ties = ties
     user, item = _nodes(ids["user"], events["user"]), _nodes(items, events["item"])
@@ -75,8 +78,12 @@ def build_graph(tables: Tables, ties: Ties, keep_repeats: bool) -> tuple[HeteroD
         values = values[(item >= 0).numpy()]
         if len(values):
             kind = f"{name}_value" if name in ("user", "item") else name
-            ids[kind] = _sorted(values.unique())
+            ids[kind] = _numbered(values.unique(), ids.get(kind))
             edges = _distinct(item[item >= 0], _nodes(ids[kind], values), len(ids[kind]))
+            if (most := int(edges[0].bincount().max())) > MAX_VALUES:
+                raise GraphrecError(
+                    f"An item has {most:,} values of {name}, and the limit is {MAX_VALUES:,}."
+                )
             graph[attribute_type(kind)].edge_index = edges
     for name, pairs in tables.links.items():
         head, tail = _nodes(items, pairs["head"]), _nodes(items, pairs["tail"])
@@ -94,12 +101,12 @@ def build_graph(tables: Tables, ties: Ties, keep_repeats: bool) -> tuple[HeteroD
     return graph, Labels({k: v.tolist() for k, v in ids.items()}, titles, dict(+dropped))
 
 
-def _check(tables: Tables) -> None:
-    if tables.events.empty:
+def _check(tables: Tables, may_be_empty: bool) -> None:
+    if tables.events.empty and not may_be_empty:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in (+tables.dropped).items())
         raise GraphrecError(f"The data has no events{f' (dropped: {reasons})' * bool(reasons)}.")
     for time in (tables.events["time"].min(), tables.events["time"].max()):
-        if abs(int(time)) > MAX_SECONDS:
+        if abs(float(time)) > MAX_SECONDS:
             raise GraphrecError(f"An event's time, {time} seconds, is no date. Check its unit.")
     if (count := len(tables.links) + len(tables.attributes)) > MAX_RELATIONS:
         raise GraphrecError(
@@ -111,9 +118,10 @@ def _check(tables: Tables) -> None:
             raise GraphrecError(f"The relation name {name} is reserved. Give yours another name.")
 
 
-def _sorted(ids: Iterable[str]) -> pd.Index:
-    """Shorter ids first, which puts numbers in their natural order."""
-    return pd.Index(sorted(sorted(ids), key=len), dtype=object)
+def _numbered(ids: Iterable[str], first: pd.Index | None) -> pd.Index:
+    """Shorter ids come earlier, which puts numbers in their natural order."""
+    known = [] if first is None else first.tolist()
+    return pd.Index(known + sorted(sorted(set(ids).difference(known)), key=len), dtype=object)
 
 
 def _nodes(ids: pd.Index, raw: pd.Series | pd.Index | np.ndarray) -> Tensor:

@@ -40,7 +40,8 @@ class Values(torch.nn.Module):
         """For each query and candidate, the sum of the query's weights on the candidate's values.
 
         Shapes:
-            - input: ``weight``, ``query`` and ``value`` ``[N]``; ``candidates`` ``[C]`` or ``[B, C]``
+            - input: ``weight``, ``query`` and ``value`` ``[N]``;
+              ``candidates`` ``[C]`` or ``[B, C]``
             - output: ``[B, C]``
         """
         used, row = value.unique(return_inverse=True)

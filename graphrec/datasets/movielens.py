@@ -27,7 +27,11 @@ RELEASES = {
     "ml-latest-small": (CSV, None),  # The publisher may replace it at any time.
 }
 #: ML-100K's genre flags, after the first, which means unknown.
-GENRES = ["Action", "Adventure", "Animation", "Children's", "Comedy", "Crime", "Documentary", "Drama", "Fantasy", "Film-Noir", "Horror", "Musical", "Mystery", "Romance", "Sci-Fi", "Thriller", "War", "Western"]
+GENRES = (
+    *("Action", "Adventure", "Animation", "Children's", "Comedy", "Crime", "Documentary"),
+    *("Drama", "Fantasy", "Film-Noir", "Horror", "Musical", "Mystery", "Romance", "Sci-Fi"),
+    *("Thriller", "War", "Western"),
+)
 
 
 class MovieLens(GraphDataset):

@@ -4,7 +4,7 @@ import os
 import re
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 from torch_geometric.data import Dataset, HeteroData
@@ -23,7 +23,7 @@ from graphrec.datasets.xing import Xing
 from graphrec.errors import GraphrecError, suggest
 from graphrec.options import DataOptions
 
-Data = str | os.PathLike | pd.DataFrame | Dataset | HeteroData
+Data: TypeAlias = str | os.PathLike | pd.DataFrame | Dataset | HeteroData
 
 FILTERS = ("min_user_events", "min_item_events", "repeats")
 TABLE_OPTIONS = ("items", "relations", "user_column", "item_column", "time_column", "time_format")

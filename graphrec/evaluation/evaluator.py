@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from graphrec.data import Events, Queries, Split
+from graphrec.data import INTERACTS, Events, Queries, Split
 from graphrec.data.schema import TEST, VALID
 from graphrec.data.split import PROTOCOL_SEED, HeldOut, up_to
 from graphrec.errors import GraphrecError
-from graphrec.evaluation.metrics import intervals, metrics, rank
+from graphrec.evaluation.metrics import by_group, intervals, metrics, rank
 from graphrec.models import Model
 
 MAX_QUERIES = 256  # In one call of the model.
@@ -65,6 +65,11 @@ class Evaluator:
             ranks, coverage = self.full_ranks(model, index)
         test["full"] = metrics(ranks) | {f"coverage@{COVERAGE_AT}": coverage}
         test["untied"]["full"] = metrics(ranks[~split.events.tied()[index]])
+        popularity = (
+            split.train_graph[INTERACTS].edge_index[1].bincount(minlength=self.events.num_items)
+        )
+        test["by_history"] = by_group(ranks, split.events.depth[index])
+        test["by_popularity"] = by_group(ranks, popularity[split.events.item[index]])
         if len(index) < len(split.test.index):
             test["full_interval"] = intervals(ranks, len(split.test.index))
         return {

@@ -31,6 +31,21 @@ def metrics(ranks: Tensor) -> dict[str, float]:
     return {name: gain.mean().item() for name, gain in gains(ranks).items()} if len(ranks) else {}
 
 
+def by_group(ranks: Tensor, count: Tensor) -> list[dict[str, float]]:
+    """NDCG@10 for up to five groups of queries, cut at the quantiles of a count of theirs."""
+    cuts = count.sort().values[torch.arange(1, 5) * (len(count) - 1) // 5].unique()
+    group, gain = torch.bucketize(count, cuts), gains(ranks)["ndcg@10"]
+    return [
+        {
+            "from": int(count[members].min()),
+            "to": int(count[members].max()),
+            "queries": int(members.sum()),
+            "ndcg@10": gain[members].mean().item(),
+        }
+        for members in group == group.unique()[:, None]
+    ]
+
+
 def intervals(ranks: Tensor, population: int) -> dict[str, float]:
     """Half-widths of the 95% intervals of metrics on a sample of ``population`` queries."""
     factor = 1.96 * ((1 - len(ranks) / population) / len(ranks)) ** 0.5

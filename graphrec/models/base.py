@@ -36,6 +36,8 @@ class Model(torch.nn.Module):
     Config: ClassVar[type[ModelConfig]] = ModelConfig
     learns_from_empty_histories: ClassVar[bool] = False
     """Whether each user's first event is a training example too."""
+    calibrated: ClassVar[tuple[str, ...]] = ()
+    """The buffers that :meth:`calibrate` sets. A refitted model takes them over."""
 
     def __init__(self, config: ModelConfig, graph: HeteroData) -> None:
         super().__init__()

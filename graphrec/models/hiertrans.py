@@ -11,7 +11,13 @@ from torch_geometric.utils import scatter, softmax
 
 from graphrec.data import Queries
 from graphrec.data.adjacency import Adjacency
-from graphrec.data.schema import CO_OCCURS, attribute_edges, attribute_types, link_types
+from graphrec.data.schema import (
+    CO_OCCURS,
+    attribute_edges,
+    attribute_types,
+    category_of,
+    link_types,
+)
 from graphrec.data.triplets import TripletSampler
 from graphrec.errors import GraphrecError
 from graphrec.models.base import Model, Part, dot, dropout, embedding, lookup, lookup_or_zero
@@ -61,7 +67,7 @@ class HierTransConfig(ModelConfig):
     """Hidden size of the attention over relations."""
     head: Literal["mean", "attention", "convolution"] = "mean"
     """How the recent items become the head of the translation."""
-    dropout: float = Field(0.5, ge=0, lt=1)
+    dropout: float = Field(default=0.5, ge=0, lt=1)
     """Dropout on the recent items' vectors."""
     margin: PositiveFloat = 1.0
     """Margin of the category graph's TransE loss."""
@@ -184,11 +190,10 @@ def _category_relations(config: HierTransConfig, graph: HeteroData) -> CategoryR
     for name, found, kind in wanted:
         if name not in found:
             raise GraphrecError(f"There is no {kind} {name} (found: {', '.join(found) or 'none'}).")
-    if not attributes:
+    if (category := config.category or category_of(graph)) is None:
         return None
     substitute = config.substitute or [
         name for name in links if name in ("also_view", "substitute")
     ]
     complement = config.complement or [name for name in links if name not in substitute]
-    category = config.category or ("category" if "category" in attributes else attributes[0])
     return CategoryRelations(complement or [CO_OCCURS[1]], substitute, category)

@@ -48,7 +48,7 @@ class KDAConfig(ModelConfig):
     """Self-attention layers, which share their weights."""
     heads: PositiveInt = 4
     """Self-attention heads."""
-    dropout: float = Field(0.0, ge=0, lt=1)
+    dropout: float = Field(default=0.0, ge=0, lt=1)
     """Dropout in the self-attention layers."""
     pooling: Literal["average", "max", "attention"] = "average"
     """How the relations' vectors become one."""
@@ -58,7 +58,7 @@ class KDAConfig(ModelConfig):
     """Score of a relation triplet."""
     gamma: NonNegativeFloat | None = None
     """Weight of the relation loss. By default, stored triplets for each training event."""
-    dft_points: int = Field(64, ge=32, multiple_of=2)
+    dft_points: int = Field(default=64, ge=32, multiple_of=2)
     """Points of the DFT behind the decay."""
     frequencies: Literal["dft", "random"] = "dft"
     """Start the decay from the training gaps, or at random."""

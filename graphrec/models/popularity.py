@@ -52,6 +52,8 @@ class RecentPop(Model):
     The score is the count's logarithm, so that old events still break ties.
     """
 
+    calibrated = ("choice",)
+
     def __init__(self, config: ModelConfig, graph: HeteroData) -> None:
         super().__init__(config, graph)
         events = Events.of(graph)

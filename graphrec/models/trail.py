@@ -37,7 +37,7 @@ class TrailConfig(ModelConfig):
 
     dim: PositiveInt = 64
     """Size of the embeddings."""
-    dropout: float = Field(0.5, ge=0, lt=1)
+    dropout: float = Field(default=0.5, ge=0, lt=1)
     """Dropout on the history's events and on the query."""
     links: bool = True
     """Send history events along the graph's item links."""
@@ -94,6 +94,7 @@ class Trail(Model):
         self.links, self.values = Links(relations), Values(relations)
         self.mined = MinedLinks(self.num_items, config.mined_links)
         self.rates = Buffer(decay_rates(events))
+        self.gap_range = Buffer(events.gap_range())
         self.observe(events)
 
         self.item = embedding(self.num_items, dim, std=0.02)
@@ -171,7 +172,8 @@ class Trail(Model):
         ), target
 
     def _time_features(self, gap: Tensor) -> Tensor:
-        """Unlike KDA's scale, this tells apart gaps of under a minute."""
+        """Finer than KDA's scale under a minute. An age unlike any in training counts as the nearest."""
+        gap = gap.clamp(self.gap_range[0], self.gap_range[1])
         return fourier_basis((gap + 1).to(self.item.dtype).log2(), TIME_FEATURES)
 
     def _routes(self, queries: Queries, history: History, cells: Cells) -> Iterator[Route]:

@@ -40,7 +40,7 @@ class TrendScore(torch.nn.Module):
     def reset_parameters(self) -> None:
         self.hidden.reset_parameters()
         # Each unit's kink starts near a count of one, not at the edge of the inputs.
-        self.hidden.bias -= self.hidden.weight.sum(1) * math.log1p(1 / PRIOR) / 2
+        self.hidden.bias.sub_(self.hidden.weight.sum(1) * math.log1p(1 / PRIOR) / 2)
         self.gate.weight.zero_()
         self.gate.bias.zero_()[: self.num_rates] = 0.2
 

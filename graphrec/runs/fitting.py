@@ -1,7 +1,10 @@
 """``graphrec.fit``: from data to a trained and tested run."""
 
+import hashlib
 import os
 import time
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,16 +12,18 @@ import pandas as pd
 import torch
 
 from graphrec.data import Split
+from graphrec.data.labels import Labels
 from graphrec.datasets.resolve import Data, load_data
 from graphrec.errors import GraphrecError
 from graphrec.evaluation import Evaluator
 from graphrec.models import Model, RecentPop
 from graphrec.options import ModelConfig
+from graphrec.runs.destination import claim
 from graphrec.runs.progress import Progress
 from graphrec.runs.recommender import Recommender
-from graphrec.runs.run import Run, check_free
+from graphrec.runs.run import INDEX, Run
 from graphrec.runs.settings import Settings, find_device
-from graphrec.training import Trainer, seeded
+from graphrec.training import Checkpoint, Trainer, seeded
 
 
 def fit(
@@ -28,53 +33,122 @@ def fit(
     recipe: str | None = None,
     out: str | os.PathLike | None = None,
     overwrite: bool = False,
+    resume: bool = False,
+    refit: bool = False,
     device: str | torch.device = "auto",
     progress: bool = True,
     **options: Any,
 ) -> Recommender:
-    """Trains a model, and tests it on held-out events.
+    """Trains a model, and tests it on held-out events. Ctrl-C keeps the best model so far.
 
     Args:
         data: A dataset's name, a folder, an event table, a DataFrame, a dataset or a graph.
         model: A model's name, ``module:Class``, or a subclass of :class:`graphrec.models.Model`.
         recipe: ``paper`` for the settings and filtering of the model's paper.
-        out: A folder to save the run in. Without it, nothing is saved.
+        out: A folder for the run, with a checkpoint beside it. Without it, nothing is saved.
         overwrite: Replace a run that is already in ``out``.
+        resume: Continue from the checkpoint of ``out``, with the same data and options.
+        refit: After testing, train again on all events, for as many epochs as validated best.
         progress: Show progress and notices on standard error.
         **options: The flags of ``graphrec fit``, with underscores: ``min_item_events=5``.
     """
     began = time.perf_counter()
     settings, device = Settings.of(model, recipe, options), find_device(device)
-    if out is not None:
-        check_free(Path(out).expanduser(), overwrite)
-    name, graph, labels = load_data(data, settings.data, settings.recipe_filters)
-    split = Split.of(graph, settings.protocol)
-    del graph
-    _check_held_out(split)
-    config = settings.model.Config.parse(settings.model.adapt(split.train_graph) | settings.config)
+    folder = None if out is None else Path(out).expanduser()
+    if resume and folder is None:
+        raise GraphrecError("--resume needs the --out folder of the training to continue.")
+    with claim(folder, overwrite, resume) if folder else nullcontext() as path:
+        name, graph, labels = load_data(data, settings.data, settings.recipe_filters)
+        split = Split.of(graph, settings.protocol)
+        del graph
+        _check_held_out(split)
+        adapted = settings.model.adapt(split.train_graph)
+        config = settings.model.Config.parse(adapted | settings.config)
+        stamp = {"model": settings.name, "refit": refit} | split.protocol.model_dump(mode="json")
+        stamp |= {"data": _digest(split, labels)} | config.model_dump(mode="json")
+        checkpoint = path and Checkpoint(path, stamp)
+        if (
+            resume
+            and folder
+            and checkpoint
+            and (folder / INDEX).exists()
+            and not checkpoint.path.exists()
+        ):
+            finished = Run.open(folder, settings.model)
+            checkpoint.check(finished.source["stamp"])
+            if not finished.metrics.get("interrupted"):
+                return Recommender(finished, device)
+
+        given = {
+            k: "DataFrame" if isinstance(v, pd.DataFrame) else v for k, v in settings.data.items()
+        }
+        given.pop("root", None)
+        source = {"name": name, "options": given, "recipe": recipe, "stamp": stamp}
+        run = Run(settings.name, _build(settings.model, config, split), split, labels, source, {})
+        with Progress(progress) as shown:
+            shown.describe(name, split, labels.dropped, run.model.notes)
+            _train_and_test(run, device, checkpoint, shown)
+            if refit and not run.metrics.get("interrupted"):
+                run = _refit(run, device, shown)
+        run.metrics["seconds"]["total"] = time.perf_counter() - began
+        if folder and path:
+            run.save(folder, overwrite or resume)
+            if not run.metrics.get("interrupted"):
+                path.unlink(missing_ok=True)
+    return Recommender(run, device)
+
+
+def _build(kind: type[Model], config: ModelConfig, split: Split) -> Model:
     with seeded(config.seed):
-        trained = settings.model(config, split.train_graph)
-        trained.initialize(split.train_graph)
+        model = kind(config, split.train_graph)
+        model.initialize(split.train_graph)
+    return model
 
-    with Progress(progress) as shown:
-        shown.describe(name, split, labels.dropped, trained.notes)
-        epochs = Trainer(trained, split, device).fit(shown.step)
-        shown.status("Ranking the held-out events")
-        evaluator = Evaluator(split, device)
-        metrics = evaluator.results(trained)
-        baseline = RecentPop(ModelConfig(), split.train_graph)
-        Trainer(baseline, split, device).fit()
-        metrics["baseline"] = {"model": "recent-pop", "test": evaluator.results(baseline)["test"]}
-    metrics |= {"epochs": epochs, "notes": trained.notes}
-    metrics["seconds"]["total"] = time.perf_counter() - began
 
-    given = {k: "DataFrame" if isinstance(v, pd.DataFrame) else v for k, v in settings.data.items()}
-    given.pop("root", None)
-    source = {"name": name, "options": given, "recipe": recipe}
-    recommender = Recommender(Run(settings.name, trained, split, labels, source, metrics), device)
-    if out is not None:
-        recommender.save(out, overwrite)
-    return recommender
+def _train_and_test(
+    run: Run, device: torch.device, checkpoint: Checkpoint | None, shown: Progress
+) -> None:
+    trainer = Trainer(run.model, run.split, device, checkpoint)
+    epochs = trainer.fit(shown.step)
+    shown.status("Ranking the held-out events")
+    evaluator, baseline = (
+        Evaluator(run.split, device),
+        RecentPop(ModelConfig(), run.split.train_graph),
+    )
+    Trainer(baseline, run.split, device).fit()
+    run.metrics = evaluator.results(run.model) | {
+        "baseline": {"model": "recent-pop", "test": evaluator.results(baseline)["test"]},
+        "epochs": epochs,
+        "best_epoch": trainer.best_epoch,
+        "notes": run.model.notes,
+    }
+    if trainer.interrupted:
+        run.metrics["interrupted"] = True
+
+
+def _refit(run: Run, device: torch.device, shown: Progress) -> Run:
+    split, config = Split.whole(run.split.graph, run.split.protocol), run.model.config
+    model, epochs = _build(type(run.model), config, split), run.metrics["best_epoch"]
+    shown.restart("Training again on all events")
+    try:
+        Trainer(model, split, device).repeat(epochs, shown.step)
+    except KeyboardInterrupt:
+        return replace(run, metrics=run.metrics | {"interrupted": True})
+    # With no validation events left, the choices that were made on them carry over.
+    model.load_state_dict(
+        {name: run.model.get_buffer(name) for name in model.calibrated}, strict=False
+    )
+    metrics = run.metrics | {"measured_on": "the model before it was refitted on all events"}
+    return replace(run, model=model, split=split, metrics=metrics)
+
+
+def _digest(split: Split, labels: Labels) -> str:
+    """Changes with any event, candidate, edge or id."""
+    digest = hashlib.sha256(f"{split.fingerprint()} {sorted(labels.ids.items())}".encode())
+    for edge_type in sorted(split.graph.edge_types):
+        digest.update(repr(edge_type).encode())
+        digest.update(split.graph[edge_type].edge_index.contiguous().numpy().tobytes())
+    return digest.hexdigest()[:16]
 
 
 def _check_held_out(split: Split) -> None:

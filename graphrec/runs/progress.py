@@ -8,7 +8,7 @@ from rich.progress import Progress as Bar
 
 from graphrec.data import Split
 from graphrec.errors import printable
-from graphrec.training.loop import Epoch
+from graphrec.training.loop import METRIC, Epoch
 
 
 class Progress:
@@ -53,6 +53,10 @@ class Progress:
             self.status(f"Epoch {len(epochs) + 1}{last}")
         self.bar.update(self.task, completed=step, total=steps + 1)
 
+    def restart(self, text: str) -> None:
+        self.console.print(text)
+        self.epochs, self.printed = [], 0
+
     def status(self, text: str) -> None:
         self.bar.update(self.task, description=text, completed=0)
         if not self.live:
@@ -62,6 +66,5 @@ class Progress:
 
 
 def _summary(epoch: Epoch) -> str:
-    if epoch.get("pretraining"):
-        return f"pre-training loss {epoch['loss']:.4f}"
-    return f"loss {epoch['loss']:.4f}, validation NDCG@5 {epoch['valid_ndcg@5']:.4f}"
+    text = "pre-training " * epoch.get("pretraining", False) + f"loss {epoch['loss']:.4f}"
+    return text + (f", validation NDCG@5 {epoch[METRIC]:.4f}" if METRIC in epoch else "")

@@ -1,7 +1,7 @@
 """A trained run in use: raw ids in, DataFrames out."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +11,19 @@ import torch
 from torch import Tensor
 
 from graphrec.data import Events, Queries
-from graphrec.datasets.reading.cells import as_id
-from graphrec.datasets.reading.times import as_seconds
+from graphrec.data.cells import Cells
+from graphrec.datasets.reading.own_tables import Table
 from graphrec.errors import GraphrecError
 from graphrec.evaluation import Evaluator
 from graphrec.evaluation.evaluator import checked_scores, queries_per_call
 from graphrec.models import Model
+from graphrec.runs.catalogue import in_categories, related_items
 from graphrec.runs.explanation import Explanation, describe
+from graphrec.runs.export import write_frames
+from graphrec.runs.growth import grow
+from graphrec.runs.histories import Batch, Histories, nodes
 from graphrec.runs.run import Run
 from graphrec.runs.settings import find_device
-
-Seen = tuple[Tensor, Tensor]
 
 
 class Recommender:
@@ -34,8 +36,8 @@ class Recommender:
         self.run, self.device, self.labels = run, device, run.labels
         self.model = run.model.to(device)
         self.events = run.split.events.to(device)
-        self.latest_time = int(self.events.time.max())
-        self._ids = {kind: np.array(self.labels.ids[kind], object) for kind in ("user", "item")}
+        self._histories = Histories(self.events, self.labels, self.model.history_length)
+        self._ids = np.array(self.items, object)
         self._titles = np.array(self.labels.titles, object) if any(self.labels.titles) else None
         self._serve()
 
@@ -57,154 +59,163 @@ class Recommender:
 
     def evaluate(self) -> dict[str, Any]:
         """Ranks the held-out events again, as ``fit`` did."""
+        if not len(self.run.split.test.index):
+            raise GraphrecError(
+                "This run was refitted or added to, so it holds no events out. Its metrics.json "
+                "has the results of the model before that."
+            )
         self.model.observe(Events.of(self.run.split.train_graph).to(self.device))
         try:
             return Evaluator(self.run.split, self.device).results(self.model)
         finally:
             self._serve()
 
-    def recommend(
-        self,
-        user: Any = None,
-        *,
-        history: Iterable[Any] | None = None,
-        top: int = 10,
-        at: Any = None,
-        reasons: bool = False,
-    ) -> pd.DataFrame:
+    def recommend(self, user: Any = None, **options: Any) -> pd.DataFrame:
         """The best items, as ``user``, ``rank``, ``item``, ``score`` and, where known, ``title``.
 
-        Args:
-            user: One id, or several, such as ``recommender.users``.
-            history: In place of ``user``: items from the oldest to the latest, or (item, time)
-                pairs. Items without times count as having just happened.
-            top: Most items for each user.
-            at: The time of the query. Later events are left out of the history. By default, the
-                latest time in the data.
-            reasons: Add a ``reason`` column with each score's largest cause.
+        The options are those of :meth:`recommend_batches`.
         """
-        batches = self.recommend_batches(user, history=history, top=top, at=at, reasons=reasons)
-        return pd.concat(batches, ignore_index=True)
+        return pd.concat(self.recommend_batches(user, **options), ignore_index=True)
+
+    def export(
+        self, path: str | os.PathLike, user: Any = None, overwrite: bool = False, **options: Any
+    ) -> None:
+        """Streams recommendations, by default everyone's, to a CSV, JSON or Parquet file."""
+        user = self.users if user is None and options.get("history") is None else user
+        write_frames(self.recommend_batches(user, **options), Path(path).expanduser(), overwrite)
 
     def recommend_batches(
         self,
         user: Any = None,
         *,
-        history: Iterable[Any] | None = None,
+        history: Any = None,
         top: int = 10,
         at: Any = None,
+        candidates: Any = None,
+        allow: Any = None,
+        block: Any = (),
+        allow_categories: Any = None,
+        block_categories: Any = (),
         reasons: bool = False,
     ) -> Iterator[pd.DataFrame]:
-        """:meth:`recommend`, a few hundred users at a time, for output too large to hold."""
+        """Recommendations for a few hundred users at a time.
+
+        Args:
+            user: One id, or several, such as ``recommender.users``.
+            history: In place of ``user``: items from the oldest to the latest, or (item, time)
+                pairs, or a dict of such histories by name. Items without times have just happened.
+            top: Most items for each user.
+            at: The time of the query. Later events are left out of the history. By default, the
+                latest time in the data.
+            candidates: Rank just these items, whether or not the user has had them.
+            allow, allow_categories: Recommend only items that either names.
+            block, block_categories: Never recommend these. A category may also be another
+                attribute's value, as in ``brand=Acme``.
+            reasons: Add a ``reason`` column with each score's largest cause.
+        """
         if not isinstance(top, int | np.integer) or top < 1:
             raise GraphrecError(f"top is {top!r}. It must be a whole number of at least 1.")
-        for queries, seen in self._queries(user, history, at):
-            with torch.no_grad():
-                scores = checked_scores(self.model, queries, None, "a recommendation")
-            if self.run.split.protocol.exclude_seen:
-                scores[seen] = -torch.inf
-            best = scores.topk(min(top, scores.size(1)))
-            row, place = best.values.isfinite().nonzero(as_tuple=True)
-            item = best.indices[row, place]
-            columns = {
-                "user": self._ids["user"][queries.user[row].cpu().numpy()]
-                if history is None
-                else None,
-                "rank": place.cpu().numpy() + 1,
-                "item": self._ids["item"][item.cpu().numpy()],
-                "score": best.values[row, place].cpu().numpy(),
-            }
-            if self._titles is not None:
-                columns["title"] = self._titles[item.cpu().numpy()]
-            if reasons:
-                pairs = zip(row.tolist(), item[:, None], strict=True)
-                columns["reason"] = [self._reason(queries[r : r + 1], i) for r, i in pairs]
-            yield pd.DataFrame(columns)
+        keep = ~self._mask(block, block_categories)
+        if allow is not None or allow_categories is not None:
+            keep &= self._mask(allow, allow_categories)
+        if candidates is not None:
+            keep &= self._mask(candidates)
+        if not keep.any():
+            raise GraphrecError("No item is left after the allowed and blocked items are applied.")
+        items = keep.nonzero().squeeze(1).to(self.device)
+        unseen = candidates is None and bool(self.run.split.protocol.exclude_seen)
+        for batch in self._histories.batches(user, history, at, queries_per_call(len(items))):
+            yield self._best(batch, items, top, unseen, reasons)
+
+    def related(self, item: Any, relation: str | None = None, top: int = 10) -> pd.DataFrame:
+        """The items that each relation joins to ``item``, ranked for someone who just had it."""
+        related = related_items(self.run.split.graph, int(nodes(self.labels, "item", [item])))
+        if not related or relation not in (None, *related):
+            found = ", ".join(related) or "none"
+            raise GraphrecError(
+                f"There is no relation {relation or 'in this run'} (found: {found})."
+            )
+        ranked = self.recommend(history=[item], candidates=self.items, top=len(self.items))
+        frames = []
+        for name in [relation] if relation else related:
+            best = ranked[ranked["item"].isin(self._ids[related[name].numpy()])].head(max(top, 0))
+            frames.append(best.assign(user=name, rank=np.arange(1, len(best) + 1)))
+        return pd.concat(frames, ignore_index=True).rename(columns={"user": "relation"})
 
     def explain(
-        self,
-        user: Any = None,
-        item: Any = None,
-        *,
-        history: Iterable[Any] | None = None,
-        at: Any = None,
+        self, user: Any = None, item: Any = None, *, history: Any = None, at: Any = None
     ) -> Explanation:
-        """The causes of ``item``'s score, for one ``user`` or a ``history`` as in :meth:`recommend`."""
-        if item is None or pd.api.types.is_list_like(user):
+        """The causes of ``item``'s score, for one ``user`` or one ``history``."""
+        names, query, _ = next(self._histories.batches(user, history, at, size=2))
+        if item is None or len(names) > 1:
             raise GraphrecError("Name one item to explain, and one user or history.")
-        ((query, _),), node = self._queries(user, history, at), self._nodes("item", [item])
+        if type(self.model).explain is Model.explain:
+            raise GraphrecError(f"The model {self.run.name} does not explain its scores.")
+        node = nodes(self.labels, "item", [item]).to(self.device)
         with torch.no_grad():
             score, parts = self.model(query, node).item(), self.model.explain(query, node)
-        if not parts and type(self.model).explain is Model.explain:
-            raise GraphrecError(f"The model {self.run.name} does not explain its scores.")
         parts.sort(key=lambda part: -part.value)
-        return Explanation(
-            None if user is None else as_id(user),
-            as_id(item),
-            self.labels.titles[int(node)],
-            score,
-            [describe(part, query, self.labels) for part in parts],
-        )
+        described = [describe(part, query, self.labels) for part in parts]
+        return Explanation(names[0], self.items[node], self.labels.titles[node], score, described)
+
+    def add(
+        self,
+        events: Table | None = None,
+        items: Table | None = None,
+        relations: Table | None = None,
+    ) -> "Recommender":
+        """A new recommender in which these events, items and links count, without training.
+
+        The tables are read as ``fit`` reads them. New users, items and values start with zero
+        embeddings. A new relation or attribute needs training, and is refused.
+        """
+        return Recommender(grow(self.run, events, items, relations), self.device)
+
+    def report(self, path: str | os.PathLike) -> None:
+        """Writes the run's report, as one self-contained HTML page."""
+        from graphrec.runs.report import write_report  # matplotlib is slow to import.
+
+        write_report(self, Path(path).expanduser())
 
     def _serve(self) -> None:
         self.model.observe(self.events)
         self.model.freeze()
 
+    def _mask(self, items: Any, categories: Any = None) -> Tensor:
+        mask = torch.zeros(len(self.items), dtype=torch.bool)
+        if items is not None:
+            mask[nodes(self.labels, "item", items)] = True
+        if categories is not None:
+            mask[in_categories(self.run.split.graph, self.labels, categories)] = True
+        return mask
+
     @torch.no_grad()
+    def _best(
+        self, batch: Batch, items: Tensor, top: int, unseen: bool, reasons: bool
+    ) -> pd.DataFrame:
+        names, queries, seen = batch
+        scores = checked_scores(self.model, queries, items, "a recommendation")
+        if unseen:
+            scores.view(-1)[Cells(items, len(queries), len(self.items)).find(*seen)[1]] = -torch.inf
+        best = scores.topk(min(top, len(items)))
+        row, place = best.values.isfinite().nonzero(as_tuple=True)
+        item = items[best.indices[row, place]]
+        columns = {
+            "user": names[row.cpu().numpy()],
+            "rank": place.cpu().numpy() + 1,
+            "item": self._ids[item.cpu().numpy()],
+            "score": best.values[row, place].cpu().numpy(),
+        }
+        if self._titles is not None:
+            columns["title"] = self._titles[item.cpu().numpy()]
+        if reasons:
+            pairs = zip(row.tolist(), item[:, None], strict=True)
+            columns["reason"] = [self._reason(queries[r : r + 1], i) for r, i in pairs]
+        return pd.DataFrame(columns)
+
     def _reason(self, query: Queries, item: Tensor) -> str | None:
         part = self.model.reason(query, item)
         return None if part is None else describe(part, query, self.labels)["text"]
-
-    def _queries(
-        self, user: Any, history: Iterable[Any] | None, at: Any
-    ) -> Iterator[tuple[Queries, Seen]]:
-        if (user is None) == (history is None):
-            raise GraphrecError("Give either a user or a history, which may be empty.")
-        now = None if at is None else int(_seconds([at], "The query time")[0])
-        if history is not None:
-            yield self._from_history([history] if isinstance(history, str) else list(history), now)
-            return
-        users = self._nodes("user", user if pd.api.types.is_list_like(user) else [user])
-        if not len(users):
-            raise GraphrecError("The list of users is empty.")
-        events, length = self.events, self.model.history_length
-        for chunk in users.split(queries_per_call(events.num_items)):
-            time = torch.full_like(chunk, self.latest_time if now is None else now)
-            end = events.ptr[chunk + 1] if now is None else events.end_at(chunk, now)
-            yield events.queries_before(chunk, end, time, length), events.seen(chunk, end)
-
-    def _from_history(self, entries: list[Any], now: int | None) -> tuple[Queries, Seen]:
-        timed = [isinstance(entry, tuple | list) and len(entry) == 2 for entry in entries]
-        if any(timed) and not all(timed):
-            raise GraphrecError("Give a time with every item of the history, or with none.")
-        item = self._nodes("item", [entry[0] for entry in entries] if any(timed) else entries)
-        if any(timed):
-            time = item.new_tensor(_seconds([entry[1] for entry in entries], "The history"))
-            now = max(self.latest_time, int(time.max())) if now is None else now
-        else:
-            now = self.latest_time if now is None else now
-            time = torch.full_like(item, now)
-        time, order = time.sort(stable=True)
-        item, gap = item[order][time <= now].flip(0), now - time[time <= now].flip(0)
-        mask = torch.arange(max(len(item), 1), device=self.device) < len(item)
-        padded = (torch.nn.functional.pad(t, (0, len(mask) - len(item)))[None] for t in (item, gap))
-        query = Queries(item.new_tensor([-1]), item.new_tensor([now]), *padded, mask[None])
-        return query.latest(self.model.history_length), (torch.zeros_like(item), item)
-
-    def _nodes(self, kind: str, ids: Iterable[Any]) -> Tensor:
-        index, nodes = self.labels.index[kind], []
-        for raw in map(as_id, ids):
-            if raw not in index:
-                filtered = raw in self.labels.filtered.get(kind, ())
-                why = (
-                    "was filtered out for having too few events"
-                    if filtered
-                    else "is not in this run"
-                )
-                advice = " For a new user, give a history of items." if kind == "user" else ""
-                raise GraphrecError(f"The {kind} {raw!r} {why}.{advice}")
-            nodes.append(index[raw])
-        return torch.tensor(nodes, dtype=torch.long, device=self.device)
 
     def __repr__(self) -> str:
         return f"Recommender({self.run.name!r} on {self.run.source['name']!r})"
@@ -218,13 +229,3 @@ def load(
 ) -> Recommender:
     """Opens a saved run. For a model of your own, pass its class: a run cannot import code."""
     return Recommender(Run.open(Path(run).expanduser(), model), find_device(device))
-
-
-def _seconds(times: list[Any], where: str) -> np.ndarray:
-    try:
-        return as_seconds(pd.Series(map(str, times)), None, where)
-    except GraphrecError:
-        raise GraphrecError(
-            f"{where} has a time that is unclear ({', '.join(map(str, times[:3]))}). Write times "
-            "as 2024-01-31, 2024-01-31T14:30 or Unix seconds."
-        ) from None

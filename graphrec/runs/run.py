@@ -22,6 +22,7 @@ from graphrec.runs.settings import find_model
 from graphrec.training import seeded
 
 FORMAT = 1
+REPORT = "report.html"
 INDEX, METRICS, GRAPH, WEIGHTS = (
     "run.json",
     "metrics.json",
@@ -121,7 +122,7 @@ def check_free(folder: Path, overwrite: bool) -> None:
             raise GraphrecError(
                 f"{folder} holds a run. Choose another folder, or pass --overwrite."
             )
-        if others := sorted(found - {INDEX, METRICS, GRAPH, WEIGHTS}):
+        if others := sorted(found - {INDEX, METRICS, GRAPH, WEIGHTS, REPORT}):
             raise GraphrecError(f"{folder} also holds {others[0]}. Move it before overwriting.")
     elif folder.exists() and not folder.is_dir():
         raise GraphrecError(f"{folder} is a file. Choose a new or empty folder.")

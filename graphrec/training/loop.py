@@ -14,12 +14,14 @@ from graphrec.data import Events, Split
 from graphrec.errors import GraphrecError
 from graphrec.evaluation import Evaluator
 from graphrec.models import Model
+from graphrec.training.checkpoint import Checkpoint, State
 from graphrec.training.losses import RankingLoss
 
 Epoch = dict[str, Any]
 #: Called with the finished epochs, the current epoch's step, and its number of steps.
 OnStep = Callable[[list[Epoch], int, int], None]
 
+METRIC = "valid_ndcg@5"
 AVERAGING_UPDATES = 16  # Updates of the moving average in an epoch.
 
 
@@ -32,49 +34,104 @@ def seeded(seed: int) -> Iterator[None]:
 
 
 class Trainer:
-    """Trains a model on a split, and leaves it with the weights that validated best."""
+    """Trains a model on a split, and leaves it with the weights that validated best.
 
-    def __init__(self, model: Model, split: Split, device: torch.device) -> None:
+    Each epoch is seeded by its number, so training that resumes from a checkpoint ends as an
+    unbroken run does.
+    """
+
+    def __init__(
+        self, model: Model, split: Split, device: torch.device, checkpoint: Checkpoint | None = None
+    ) -> None:
         self.model, self.config, self.device = model.to(device), model.config, device
-        self.split, self.evaluator = split, Evaluator(split, device)
-        self.epochs: list[Epoch] = []
-        self.best = copy.deepcopy(model.state_dict())
+        self.split, self.evaluator, self.checkpoint = split, Evaluator(split, device), checkpoint
         self.weights = list(model.parameters())
+        self.epochs: list[Epoch] = []
+        self.best: dict[str, Tensor] = {}
         self.average: list[Tensor] = []
+        self.interrupted = False
+
+    @property
+    def best_epoch(self) -> int:
+        """Counted from 1 after pre-training; 0 before any epoch has been validated."""
+        scores = [epoch[METRIC] for epoch in self.epochs if METRIC in epoch]
+        return scores.index(max(scores)) + 1 if scores else 0
 
     def fit(self, on_step: OnStep = lambda *_: None) -> list[Epoch]:
-        """Pre-trains, trains until validation stops improving, and returns each epoch's record."""
-        if self.weights and self.config.epochs:
-            events = Events.of(self.split.train_graph).to(self.device)
-            loss = RankingLoss(self.model, events, bool(self.split.protocol.exclude_seen))
-            self._stage(loss, self.config.pretrain_epochs, True, on_step)
-            self._stage(loss, self.config.epochs, False, on_step)
+        """Pre-trains, trains until validation stops improving, and returns each epoch's record.
+
+        Ctrl-C ends training and sets ``interrupted``, once there is a validated model to keep.
+        """
+        try:
+            self._train(self.config.epochs, on_step, validate=True)
+        except KeyboardInterrupt:
+            if not self.best:
+                raise
+            self.interrupted = True
+        if self.best:
             self.model.load_state_dict(self.best)
         self.model.calibrate(lambda: self.evaluator.validate(self.model))
         self.model.freeze()
         return self.epochs
 
-    def _stage(self, loss: RankingLoss, epochs: int, pretraining: bool, on_step: OnStep) -> None:
-        self.model.pretraining = pretraining
-        optimizer, best, since_best = self._optimizer(), -math.inf, 0
-        if self.config.averaging:
-            self.average = [weight.detach().clone() for weight in self.weights]
-        for _ in range(epochs):
+    def repeat(self, epochs: int, on_step: OnStep = lambda *_: None) -> None:
+        """Pre-trains, then trains for a number of epochs that was chosen elsewhere."""
+        self._train(epochs, on_step, validate=False)
+        self._swap_average()
+        self.model.freeze()
+
+    def _train(self, epochs: int, on_step: OnStep, validate: bool) -> None:
+        if not self.weights or not epochs:
+            return
+        events, lead = (
+            Events.of(self.split.train_graph).to(self.device),
+            self.config.pretrain_epochs,
+        )
+        loss = RankingLoss(self.model, events, bool(self.split.protocol.exclude_seen))
+        optimizer = self._restore()
+        while (done := len(self.epochs) - lead) < epochs:
+            if validate and done - self.best_epoch >= self.config.patience:
+                break
+            self.model.pretraining = done < 0
+            if done == 0:  # Pre-training's moments belong to another objective.
+                optimizer = self._optimizer()
+                self.average = [w.detach().clone() for w in self.weights if self.config.averaging]
             began = time.perf_counter()
             record: Epoch = {"loss": self._epoch(loss, optimizer, on_step)}
             record |= {"train_seconds": time.perf_counter() - began, "valid_seconds": 0.0}
-            if pretraining:
-                self.epochs.append(record | {"pretraining": True})
-                continue
-            began, since_best = time.perf_counter(), since_best + 1
-            with self._averaged():
-                record["valid_ndcg@5"] = self.evaluator.validate(self.model)
-                if record["valid_ndcg@5"] > best:
-                    best, since_best = record["valid_ndcg@5"], 0
-                    self.best = copy.deepcopy(self.model.state_dict())
-            self.epochs.append(record | {"valid_seconds": time.perf_counter() - began})
-            if since_best >= self.config.patience:
-                break
+            if done < 0:
+                record["pretraining"] = True
+            elif validate:
+                self._validate(record)
+            self.epochs.append(record)
+            if self.checkpoint:
+                self.checkpoint.write(self._state(optimizer), self.epochs)
+
+    def _validate(self, record: Epoch) -> None:
+        began = time.perf_counter()
+        self._swap_average()
+        record[METRIC] = self.evaluator.validate(self.model)
+        if all(record[METRIC] > epoch.get(METRIC, -1) for epoch in self.epochs):
+            self.best = copy.deepcopy(self.model.state_dict())
+        self._swap_average()
+        record["valid_seconds"] = time.perf_counter() - began
+
+    def _state(self, optimizer: torch.optim.Optimizer) -> State:
+        moments = {f"adam {n}": state for n, state in optimizer.state_dict()["state"].items()}
+        average = {str(number): tensor for number, tensor in enumerate(self.average)}
+        return {"model": self.model.state_dict(), "best": self.best, "average": average} | moments
+
+    def _restore(self) -> torch.optim.Optimizer:
+        """Takes up the checkpoint's state, if there is one, and returns the optimizer."""
+        optimizer = self._optimizer()
+        state, self.epochs = self.checkpoint.read() if self.checkpoint else ({}, [])
+        if state:
+            self.model.load_state_dict(state.pop("model"))
+            self.best, average = state.pop("best", {}), state.pop("average", {})
+            self.average = [average[str(n)].to(self.device) for n in range(len(average))]
+            moments = {int(name.split()[1]): tensors for name, tensors in state.items()}
+            optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
+        return optimizer
 
     def _epoch(self, loss: RankingLoss, optimizer: torch.optim.Optimizer, on_step: OnStep) -> float:
         self.model.train()
@@ -84,6 +141,7 @@ class Trainer:
         order = torch.randperm(len(loss), generator=generator, device=self.device)
         batches = order.split(self.config.batch_size)
         losses = torch.empty(len(batches), device=self.device)
+        trained = len(self.epochs) - self.config.pretrain_epochs
         every = max(len(batches) // AVERAGING_UPDATES, 1)
         with seeded(seed + 1):
             for step, examples in enumerate(batches):
@@ -95,7 +153,7 @@ class Trainer:
                 optimizer.step()
                 losses[step] = value.detach()
                 if self.average and (len(batches) - 1 - step) % every == 0:
-                    self._update_average(every / len(batches), number - 1 + step / len(batches))
+                    self._update_average(every / len(batches), trained + step / len(batches))
                 on_step(self.epochs, step + 1, len(batches))
         if not losses.isfinite().all():
             step = int((~losses.isfinite()).nonzero()[0]) + 1
@@ -121,16 +179,7 @@ class Trainer:
         for average, weight in zip(self.average, self.weights, strict=True):
             average.lerp_(weight, -math.expm1(-elapsed / horizon))
 
-    @contextmanager
-    def _averaged(self) -> Iterator[None]:
-        """Puts the moving average, if there is one, in the weights' place."""
-
-        def swap() -> None:
-            for average, weight in zip(self.average, self.weights, strict=False):
-                average.data, weight.data = weight.data, average.data
-
-        swap()
-        try:
-            yield
-        finally:
-            swap()
+    def _swap_average(self) -> None:
+        """Exchanges the weights with their moving average, if there is one."""
+        for average, weight in zip(self.average, self.weights, strict=False):
+            average.data, weight.data = weight.data, average.data

@@ -81,6 +81,16 @@ def test_recommend_in_every_format(cli, demo_run):
     assert len(json.loads(cli("recommend", demo_run, "--history", "--format", "json"))) == 10
 
 
+def test_recommend_with_selections_additions_and_a_file(cli, demo_run):
+    Path("new.csv").write_text("user,item,time\nnewcomer,P001,2025-01-01\n")
+    query = ("recommend", demo_run, "--user", "newcomer", "--add-events", "new.csv", "--top", 99)
+    cli(*query, "--allow-categories", "Lens", "--block-categories", "brand=Alder", "--out", "a.csv")
+    titles = pd.read_csv("a.csv")["title"]
+    assert (len(titles), titles.str.contains("lens").all()) == (15, True)
+    assert "--overwrite" in cli(*query, "--out", "a.csv", status=2)
+    assert "also_view" in cli("recommend", demo_run, "--related", "P001")
+
+
 def test_explain(cli, demo_run):
     query = ("explain", demo_run, "--user", "C001", "--item", "P020")
     why = json.loads(cli(*query, "--format", "json"))

@@ -251,7 +251,14 @@ def test_a_bad_table_gets_a_message_with_the_cause(content, message, tmp_path):
 def test_limits(tmp_path, monkeypatch):
     with pytest.raises(GraphrecError, match="65 relations and attributes"):
         EventTable(EVENTS, pd.DataFrame({"item": ["1"]} | {f"a{n}": "x" for n in range(65)}))
+    with pytest.raises(GraphrecError, match="3,000 values of tags"):
+        EventTable(EVENTS, pd.DataFrame({"item": ["1"], "tags": [[f"t{n}" for n in range(3000)]]}))
+    with pytest.raises(GraphrecError, match="line of over 16 MiB"):
+        table(tmp_path, "user,item,time\n" + "a" * 2**25)
     monkeypatch.setattr(files, "MAX_BYTES", 1000)
+    EVENTS.to_excel(tmp_path / "events.xlsx")
+    with pytest.raises(GraphrecError, match="holds over"):
+        EventTable(tmp_path / "events.xlsx")
     with zipfile.ZipFile(tmp_path / "events.zip", "w") as archive:
         archive.writestr("events.csv", "user,item,time\n" + "a,1,2\n" * 1000)
     with pytest.raises(GraphrecError, match="holds over"):

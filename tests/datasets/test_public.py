@@ -36,7 +36,8 @@ MOVIELENS = {
     ),
     movielens.CSV: (
         b"userId,movieId,rating,timestamp\n1,7,4.0,300\n1,8,4.5,100\n2,7,1.0,200\n",
-        'movieId,title,genres\n7,"""Café"" (1995)",Action|Comedy\n8,unknown,(no genres listed)\n'.encode(),
+        'movieId,title,genres\n7,"""Café"" (1995)",Action|Comedy\n'
+        "8,unknown,(no genres listed)\n".encode(),
     ),
 }
 EVENTS = [("u", "007", 100), ("u", "B2", 200), ("v", "007", 300), ("u", "B2", 400)]
@@ -297,7 +298,8 @@ def test_rechorus_keeps_its_split_and_negatives(tmp_path):
 def test_recbole(tmp_path):
     files = {
         "a.inter": "user_id:token\titem_id:token\ttimestamp:float\nu\t1\t5.0\nu\t2\t3.0\n",
-        "a.item": 'item_id:token\ttitle:token_seq\tclass:token_seq\tprice:float\n1\t"A b\tx y\t2.5\n2\tC\t\t\n',
+        "a.item": "item_id:token\ttitle:token_seq\tclass:token_seq\tprice:float\n"
+        '1\t"A b\tx y\t2.5\n2\tC\t\t\n',
     }
     dataset = RecBole(write(tmp_path, files))
     assert named_events(dataset) == [("u", "2", 3), ("u", "1", 5)]

@@ -50,7 +50,7 @@ def transcription(model, history, now):
         return (x - x.mean()) / np.sqrt(x.var() + 1e-5) * w[f"{name}.weight"] + w[f"{name}.bias"]
 
     def phi(seconds):
-        angles = np.arange(32) * 2 * math.pi / 64 * math.log2(1 + seconds)
+        angles = np.arange(32) * 2 * math.pi / 64 * math.log2(1 + np.clip(seconds, *w["gap_range"]))
         return np.concatenate([np.cos(angles), np.sin(angles)])
 
     def relu(x):

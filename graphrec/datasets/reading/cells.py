@@ -72,6 +72,15 @@ def as_amounts(values: pd.Series) -> pd.Series | None:
     return None
 
 
+def in_known_bins(numbers: pd.Series, names: list[str]) -> pd.Series | None:
+    """Each number's bin among those that :func:`in_bins` named; none if these are other names."""
+    lows = pd.to_numeric(pd.Series(names).str.split(" to ").str[0], errors="coerce").sort_values()
+    if lows.isna().any():
+        return None
+    place = (lows.searchsorted(numbers, side="right") - 1).clip(min=0)
+    return pd.Series([names[bin] for bin in lows.index[place]], index=numbers.index, dtype=object)
+
+
 def in_bins(numbers: pd.Series) -> pd.Series:
     """Each number's quantile bin, named by the range of numbers in it."""
     numbers = numbers[np.isfinite(numbers)]

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
 import pandas as pd
 import pyarrow as pa
@@ -25,10 +25,12 @@ from graphrec.datasets.reading.columns import Role
 from graphrec.errors import GraphrecError
 
 MAX_BYTES = 4 * 2**30  # Of one text file, decompressed.
+MAX_ROWS = 500_000_000  # Of a Parquet file.
 MAX_LINE = 16 * 2**20
 HEADER_WITHIN = 50  # Rows that may stand above the header.
 SEPARATORS = ",;\t|"
-COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
+OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+COMPRESSED = (*OPENERS, ".zip")
 PARQUET, JSON, WORKBOOK = (".parquet", ".pq"), (".jsonl", ".ndjson", ".json"), (".xlsx", ".xls")
 TABLES = (".csv", ".tsv", *PARQUET, *JSON, *WORKBOOK)
 TEXT = pd.StringDtype("pyarrow")
@@ -64,18 +66,25 @@ def open_binary(path: Path) -> BinaryIO:
         if len(names) != 1:
             raise GraphrecError(f"{path} holds {len(names)} files. Unpack it, and name one.")
         return cast(BinaryIO, archive.open(names[0]))
-    opener = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}.get(path.suffix.lower(), open)
-    return cast(BinaryIO, opener(path, "rb"))
+    return OPENERS.get(path.suffix.lower(), open)(path, "rb")
 
 
 def read_text(path: Path) -> bytes:
     """A text file, decompressed, as UTF-8."""
     with open_binary(path) as file:
-        content = io.BytesIO()
-        while content.write(file.read(2**24)):
-            if content.tell() > MAX_BYTES:
-                raise GraphrecError(f"{path} holds over {MAX_BYTES >> 30} GiB. Save it as Parquet.")
+        content, line = io.BytesIO(), 0
+        while content.write(block := file.read(2**20)):
+            _check_size(content.tell(), path)
+            ending = max(block.rfind(b"\n"), block.rfind(b"\r"))
+            line = len(block) - ending + (line if ending < 0 else 0)
+            if line > MAX_LINE and kind_of(path) != ".json":
+                raise GraphrecError(f"{path} has a line of over {MAX_LINE >> 20} MiB, the limit.")
     return utf8(content.getvalue())
+
+
+def _check_size(size: int, path: Path) -> None:
+    if size > MAX_BYTES:
+        raise GraphrecError(f"{path} holds over {MAX_BYTES >> 30} GiB. Save it as Parquet.")
 
 
 def utf8(content: bytes) -> bytes:
@@ -94,6 +103,8 @@ def read_table(path: Path, roles: Sequence[Role], pick: Pick = list) -> pd.DataF
     with reading(path):
         if kind in PARQUET:
             file = pyarrow.parquet.ParquetFile(path)
+            if file.metadata.num_rows > MAX_ROWS:
+                raise GraphrecError(f"{path} holds over {MAX_ROWS:,} rows, which is the limit.")
             table = file.read(pick(file.schema_arrow.names))
             return table.to_pandas(ignore_metadata=True, types_mapper=_exact_integers)
         if kind in JSON:
@@ -153,7 +164,7 @@ def _read_delimited(content: bytes, path: Path, roles: Sequence[Role], pick: Pic
 
     table = parse(pa.py_buffer(content)[offset:] if offset < len(content) else b"\n")
     spaced = content.find(f'{separator} "'.encode(), offset) >= 0
-    # A quote that is never closed swallows the rows after it, so cells of several lines are checked.
+    # A quote that never closes swallows the rows after it, so multi-line cells are checked.
     lines = content.count(b"\n", offset) + (not content.endswith(b"\n"))
     if uneven or spaced or (b'"' in content and len(table) < lines):
         table = parse(_even_rows(content[offset:].decode(), separator, len(header), path))
@@ -202,6 +213,9 @@ def _read_json(content: bytes, path: Path) -> pd.DataFrame:
 
 def _read_workbook(path: Path, roles: Sequence[Role]) -> pd.DataFrame:
     """The sheet with the best header, and any others that continue it under the same one."""
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            _check_size(sum(member.file_size for member in archive.infolist()), path)
     sheets = pd.read_excel(
         path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="calamine"
     )

@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
 from graphrec.data.tables import Tables
-from graphrec.datasets.reading.cells import as_amounts, as_ids, as_values, in_bins
+from graphrec.datasets.reading.cells import as_amounts, as_ids, as_values, in_bins, in_known_bins
 from graphrec.datasets.reading.columns import (
     HEAD,
     ITEM,
@@ -25,7 +26,7 @@ from graphrec.datasets.reading.files import TEXT, Pick, read_table
 from graphrec.datasets.reading.times import as_seconds
 from graphrec.errors import GraphrecError
 
-Table = str | Path | pd.DataFrame
+Table: TypeAlias = str | Path | pd.DataFrame
 
 CODES = re.compile(r"(.*_)?(id|code|category|brand)")  # Numbers in these name things.
 NOT_ATTRIBUTES = re.compile(r"(.*_)?(description|url|image|link)|unnamed_\d+|")
@@ -68,8 +69,17 @@ def read_events(
     return tables
 
 
-def add_items(tables: Tables, table: Table, item_column: str | None = None) -> None:
-    """Adds an item table: its items, its titles, and every other column as an attribute."""
+def add_items(
+    tables: Tables,
+    table: Table,
+    item_column: str | None = None,
+    known: dict[str, list[str]] | None = None,
+) -> None:
+    """Adds an item table: its items, its titles, and every other column as an attribute.
+
+    Args:
+        known: The attribute values of a run that the items are for. Numbers go into its bins.
+    """
     own = () if item_column is None else (plain(item_column),)
     role, source = (
         replace(ITEM, tiers=(*own, *ITEM.tiers[:-1], "id", ITEM.tiers[-1])),
@@ -79,7 +89,12 @@ def add_items(tables: Tables, table: Table, item_column: str | None = None) -> N
     key = role.find(frame.columns, source)
     rows = _complete(as_ids(frame[key]).to_frame("item"), "item rows", (key,), tables.dropped)
     frame = frame.loc[rows.index].set_axis(pd.Index(rows["item"], dtype=object)).drop(columns=key)
-    if len(frame) and set(tables.events["item"].unique()).isdisjoint(frame.index):
+    if (
+        known is None
+        and len(frame)
+        and len(tables.events)
+        and set(tables.events["item"].unique()).isdisjoint(frame.index)
+    ):
         raise GraphrecError(
             f"No id in column {key} of {source} (such as {frame.index[0]!r}) is an item of the "
             "events. Check that both tables write ids in the same way."
@@ -98,7 +113,13 @@ def add_items(tables: Tables, table: Table, item_column: str | None = None) -> N
             name = "category" if name == "categories" else name
             values = as_values(cells)
             amounts = None if CODES.fullmatch(name) or values.empty else as_amounts(values)
-            values = values if amounts is None else in_bins(amounts)
+            if amounts is not None:
+                bins = (
+                    in_known_bins(amounts, known[name])
+                    if known and name in known
+                    else in_bins(amounts)
+                )
+                values = values if bins is None else bins
             tables.attributes[name] = pd.concat([tables.attributes.get(name), values])
 
 

@@ -116,10 +116,8 @@ def _year_first(text: pd.Series, time_format: str | None, where: str) -> pd.Seri
     if time_format not in ORDERS:
         could_lead = (parts[1] == "-") & (year < 100)  # 24-01-31
         if (
-            ((first > 12).any() == (second > 12).any()
-            and (first != second).any())
-            or could_lead.any()
-        ):
+            (first > 12).any() == (second > 12).any() and (first != second).any()
+        ) or could_lead.any():
             example = text[parts.index[(first != second).argmax()]]
             raise GraphrecError(
                 f"{where} holds dates such as {example!r}, whose day and month cannot be told "

@@ -1,0 +1,67 @@
+"""A trainer's state after an epoch, in one safetensors file."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from graphrec.data.storage import atomic
+from graphrec.errors import GraphrecError
+
+State = dict[str, dict[str, Tensor]]
+
+
+class Checkpoint:
+    """Where a training run is saved as it goes.
+
+    Args:
+        stamp: The data and settings. A checkpoint with another stamp is refused.
+    """
+
+    def __init__(self, path: Path, stamp: dict[str, Any]) -> None:
+        self.path, self.stamp = path, stamp
+
+    def write(self, state: State, epochs: list[dict[str, Any]]) -> None:
+        """Replaces the last checkpoint only once the new one is whole."""
+        tensors = {
+            f"{group}/{name}": tensor.detach().cpu().contiguous().clone()
+            for group, members in state.items()
+            for name, tensor in members.items()
+        }
+        try:
+            with atomic(self.path) as scratch:
+                save_file(tensors, scratch, {"progress": json.dumps([self.stamp, epochs])})
+        except (OSError, SafetensorError) as error:
+            raise GraphrecError(
+                f"Cannot write {self.path}: {error}. Make room, then continue with --resume."
+            ) from error
+
+    def read(self) -> tuple[State, list[dict[str, Any]]]:
+        """The saved state and its epochs; both are empty if there is no checkpoint yet."""
+        state: State = {}
+        if not self.path.exists():
+            return state, []
+        try:
+            with safe_open(self.path, "pt") as file:
+                stamp, epochs = json.loads(file.metadata()["progress"])
+            for key, tensor in load_file(self.path).items():
+                group, name = key.split("/", 1)
+                state.setdefault(group, {})[name] = tensor.clone()
+        except (SafetensorError, ValueError, LookupError, TypeError) as error:
+            raise GraphrecError(f"{self.path} is damaged. Remove it to start again.") from error
+        self.check(stamp)
+        return state, epochs
+
+    def check(self, stamp: dict[str, Any]) -> None:
+        for name, value in self.stamp.items():
+            if stamp.get(name) != value:
+                change = (
+                    "changed" if name == "data" else f"was {stamp.get(name)} and is now {value}"
+                )
+                raise GraphrecError(
+                    f"Cannot resume: {name} {change}. Use the earlier data and options, or start "
+                    "again with --overwrite in place of --resume."
+                )
