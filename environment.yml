@@ -4,7 +4,7 @@ name: graphrec
 channels:
   - conda-forge
 dependencies:
-  - python=3.12
+  - python>=3.11
   - pytorch>=2.8
   - pytorch_geometric>=2.7
   - pytorch_scatter=*=cpu*

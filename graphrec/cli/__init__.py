@@ -1,5 +1,6 @@
 """The ``graphrec`` command: parse, call the library, print."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -10,6 +11,8 @@ from graphrec.errors import GraphrecError, printable
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs one command, and returns its exit status: 2 for a user's mistake."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         command, arguments = parse(sys.argv[1:] if argv is None else argv)
         from graphrec.cli import commands  # Imports torch, which help does not need.

@@ -172,7 +172,7 @@ class Trail(Model):
         ), target
 
     def _time_features(self, gap: Tensor) -> Tensor:
-        """Finer than KDA's scale under a minute. An age unlike any in training counts as the nearest."""
+        """Finer than KDA's scale. An age outside training's range counts as the nearest in it."""
         gap = gap.clamp(self.gap_range[0], self.gap_range[1])
         return fourier_basis((gap + 1).to(self.item.dtype).log2(), TIME_FEATURES)
 

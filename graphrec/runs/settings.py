@@ -86,5 +86,7 @@ class Settings:
         config = of_group(preset | options, model.Config)
         model.Config.parse(config)  # A mistake is reported before any data is read.
         protocol = Protocol.parse(of_group(preset | options, Protocol))
+        # Only the user's own number of negatives, not a recipe's, displaces a folder's negatives.
+        protocol = Protocol.model_construct(set(of_group(options, Protocol)), **dict(protocol))
         data, filters = of_group(options, DataOptions), of_group(preset, DataOptions)
         return cls(name, model, data, filters, protocol, config)

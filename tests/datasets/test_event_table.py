@@ -153,8 +153,25 @@ def test_item_columns_become_attributes():
     prices = dict(named_edges(dataset, "has_price"))
     assert (prices["1"], prices["3"], "2" in prices) == ("7.5 to 1250", "0.5 to 1.5", False)
     assert (len(dataset.ids["price"]), len(dataset.ids["shelf_id"])) == (5, 10)
-    assert dataset.labels.dropped == {"cells of the item column description": 10}
+    assert dataset.labels.dropped == {
+        "cells of the item column description": 10,
+        "cells of the item column price that are no number": 1,
+    }
     assert graphrec.inspect(dataset, "kda")["items"] == 10
+
+
+def test_a_spreadsheets_habits_do_not_become_items_or_values():
+    items = pd.DataFrame(
+        {
+            "item": [*"123456", "Total"],
+            "brand": ["Acme Co", "ACME\u00a0CO", "Acme Co", "", "", "", ""],
+            "price": ["1", "2", "3", "4", "#DIV/0!", "ask us", "10"],
+        }
+    )
+    dataset = EventTable(EVENTS, items)
+    assert dataset.ids["item"] == list("123456")
+    assert (dataset.ids["brand"], dataset.ids["price"]) == (["Acme Co"], list("1234"))
+    assert sum(dataset.labels.dropped.values()) == 3
 
 
 def test_relations_are_named_and_checked():

@@ -1,6 +1,7 @@
 """Cells as ids, as lists of values, and as numbers in bins."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 import numpy as np
@@ -13,14 +14,15 @@ AMOUNT = re.compile(
     r"(?P<open>\()?(?P<minus>[-\u2212])?\s*(?:[$€£¥]|[A-Z]{3}\s)?\s*"
     r"(?P<digits>-?\d(?:[\d.,'\u2019\s]*\d)?(?:[eE][-+]?\d+)?)\s*(?:[$€£¥%]|\s[A-Z]{3})?\)?"
 )
-NO_NUMBER = {"na", "n/a", "#n/a", "nan", "null", "none", "-", "?"}
+MOSTLY = 0.8  # The share of a column's cells that must be numbers for it to be numeric.
+NO_NUMBER = re.compile(r"n/?a|nan|null|none|[-?]|#.*", re.IGNORECASE)
 
 
 def as_id(cell: object) -> str:
     """An id as text. Only outer spaces, and the ``.0`` of a whole number, are removed."""
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
-    text = str(cell).strip()
+    text = unicodedata.normalize("NFC", str(cell).strip())
     whole = "." in text and WHOLE_FLOAT.fullmatch(text)
     return whole[1] if whole else text
 
@@ -52,15 +54,27 @@ def as_values(cells: pd.Series) -> pd.Series:
     return as_ids(cells.dropna().astype(object).map(split).explode()).dropna().astype(object)
 
 
+def one_spelling(values: pd.Series, known: Iterable[str] = ()) -> pd.Series:
+    """Values that differ only in case or spacing, in their ``known`` or commonest spelling."""
+
+    def key(value: str) -> str:
+        return " ".join(unicodedata.normalize("NFKC", value).casefold().split())
+
+    ranked = values.value_counts().sort_index().sort_values(ascending=False, kind="stable").index
+    spelling = {key(value): value for value in [*known, *ranked][::-1]}
+    return values.map({value: spelling[key(value)] for value in ranked}).astype(object)
+
+
 def as_amounts(values: pd.Series) -> pd.Series | None:
-    """The values as numbers, however they are written; none if any is not a number.
+    """The values that are numbers, however they are written; none unless most are.
 
     A column is read with a decimal point if every value allows it, and else with a decimal comma.
     """
-    values = values[~values.str.casefold().isin(NO_NUMBER)]
-    found = [AMOUNT.fullmatch(value) for value in values]
-    matches = [match for match in found if match and not re.match(r"0\d", match["digits"])]
-    if not matches or len(matches) < len(found):
+    values = values[[not NO_NUMBER.fullmatch(value) for value in values]]
+    found = [AMOUNT.fullmatch(unicodedata.normalize("NFKC", value)) for value in values]
+    matches = [match for match in found if match]
+    is_code = any(re.match(r"0\d", match["digits"]) for match in matches)
+    if not matches or len(matches) < MOSTLY * len(found) or is_code:
         return None
     digits = [re.sub(r"['\u2019\s]", "", match["digits"]) for match in matches]
     signs = [-1 if match["open"] or match["minus"] else 1 for match in matches]
@@ -68,7 +82,9 @@ def as_amounts(values: pd.Series) -> pd.Series | None:
         form = re.compile(rf"-?(\d+|[1-9]\d?\d?(\{group}\d{{3}})+)(\{point}\d+)?([eE][-+]?\d+)?")
         if all(map(form.fullmatch, digits)):
             numbers = [float(text.replace(group, "").replace(point, ".")) for text in digits]
-            return pd.Series(np.multiply(numbers, signs), index=values.index)
+            return pd.Series(
+                np.multiply(numbers, signs), index=values.index[list(map(bool, found))]
+            )
     return None
 
 

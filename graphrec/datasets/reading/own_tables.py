@@ -1,6 +1,7 @@
 """A user's events, items and relations, from files or DataFrames, as clean tables."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,7 +11,14 @@ from typing import TypeAlias
 import pandas as pd
 
 from graphrec.data.tables import Tables
-from graphrec.datasets.reading.cells import as_amounts, as_ids, as_values, in_bins, in_known_bins
+from graphrec.datasets.reading.cells import (
+    as_amounts,
+    as_ids,
+    as_values,
+    in_bins,
+    in_known_bins,
+    one_spelling,
+)
 from graphrec.datasets.reading.columns import (
     HEAD,
     ITEM,
@@ -88,6 +96,9 @@ def add_items(
     frame = _frame(table, [role])
     key = role.find(frame.columns, source)
     rows = _complete(as_ids(frame[key]).to_frame("item"), "item rows", (key,), tables.dropped)
+    if len(rows) and plain(rows["item"].iloc[-1]) in ("total", "totals", "grandtotal", "sum"):
+        rows = rows[:-1]
+        tables.dropped["rows of totals"] += 1
     frame = frame.loc[rows.index].set_axis(pd.Index(rows["item"], dtype=object)).drop(columns=key)
     if (
         known is None
@@ -111,16 +122,21 @@ def add_items(
             )
         else:
             name = "category" if name == "categories" else name
-            values = as_values(cells)
-            amounts = None if CODES.fullmatch(name) or values.empty else as_amounts(values)
-            if amounts is not None:
-                bins = (
-                    in_known_bins(amounts, known[name])
-                    if known and name in known
-                    else in_bins(amounts)
-                )
-                values = values if bins is None else bins
+            values = _attribute(name, as_values(cells), (known or {}).get(name, []), tables.dropped)
             tables.attributes[name] = pd.concat([tables.attributes.get(name), values])
+
+
+def _attribute(name: str, values: pd.Series, known: list[str], dropped: Counter[str]) -> pd.Series:
+    """A column's values: numbers in bins, or else text."""
+    amounts = None if CODES.fullmatch(name) or values.empty else as_amounts(values)
+    if amounts is not None:
+        bins = in_known_bins(amounts, known) if known else in_bins(amounts)
+        if bins is not None:
+            dropped[f"cells of the item column {name} that are no number"] += len(values) - len(
+                bins
+            )
+            return bins
+    return one_spelling(values, known)
 
 
 def add_relations(tables: Tables, table: Table) -> None:
@@ -135,7 +151,7 @@ def add_relations(tables: Tables, table: Table) -> None:
 
 
 def snake_case(name: object) -> str:
-    return re.sub(r"[\W_]+", "_", str(name).casefold()).strip("_")
+    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", str(name)).casefold()).strip("_")
 
 
 def _name(table: Table, otherwise: str) -> str:

@@ -113,14 +113,14 @@ def time_effects(recommender: "Recommender") -> str | None:
     for place, number in enumerate(shown):
         axes = figure.add_subplot(rows, columns, place + 1)
         behind = axes.twinx()
-        behind.bar(range(40), counts[number], 0.92, align="edge", color=GREY)
+        behind.bar(range(40), counts[number].numpy(), 0.92, align="edge", color=GREY)
         behind.set_axis_off()
         axes.set(zorder=1, facecolor="none", title=_short(names[number]))
-        axes.plot(slots, curves[number], color=BLUE, linewidth=2)
+        axes.plot(slots.numpy(), curves[number].numpy(), color=BLUE, linewidth=2)
         axes.set_xticks(
             list(ticks.values()), [name.replace(" ", "\n") for name in ticks], fontsize=8
         )
-        axes.set_xlim(slots[0], slots[-1])
+        axes.set_xlim(slots[0].item(), slots[-1].item())
         axes.set_ylabel(label if place % columns == 0 else "")
     return _embed(figure)
 
