@@ -59,8 +59,8 @@ class DataOptions(Options):
     time_column: str | None = None
     """Column of event times."""
     time_format: str | None = None
-    """How times are written: day-first, month-first, seconds, milliseconds, excel, or a
-    strftime pattern."""
+    """How times are written: day-first, month-first, seconds, milliseconds, unix (any
+    unit, by size), excel, or a strftime pattern."""
     min_item_events: NonNegativeInt = 0
     """Drop items with fewer events."""
     min_user_events: NonNegativeInt = 0

@@ -111,7 +111,7 @@ class GraphDataset(InMemoryDataset):
             tables = self.read()
         graph, labels = build_graph(tables, self.ties, keep_repeats)
         del tables
-        for stale in cache.parent.glob(f"{key}-*.safetensors"):
+        for stale in set(cache.parent.glob(f"{key}-*.safetensors")) - {cache}:
             stale.unlink(missing_ok=True)
         with atomic(cache) as scratch:
             write_graph(scratch, graph, labels)

@@ -16,8 +16,8 @@ class EventTable(GraphDataset):
         items: An item column, optionally a title, and attributes in the other columns.
         relations: Links between items: head, relation, tail.
         user_column, item_column, time_column: Columns that the usual names do not settle.
-        time_format: ``day-first``, ``month-first``, ``seconds``, ``milliseconds``, ``excel``, or
-            a strftime pattern.
+        time_format: ``day-first``, ``month-first``, ``seconds``, ``milliseconds``, ``unix``,
+            ``excel``, or a strftime pattern.
         **kwargs: The arguments of :class:`GraphDataset`.
     """
 

@@ -37,7 +37,8 @@ class RecBole(GraphDataset):
     def read(self) -> Tables:
         header = _atomic_file(self.path, rows=0)
         columns = (role.find(header, str(self.path)) for role in (USER, ITEM, TIME))
-        tables = read_events(self.path, *(f"{name}:{header[name][0]}" for name in columns))
+        user, item, time = (f"{name}:{header[name][0]}" for name in columns)
+        tables = read_events(self.path, user, item, time, "unix")
         for path in self.sources()[1:]:
             fields = _atomic_file(path)
             items = as_ids(fields.pop(ITEM.find(fields, str(path)))[1])

@@ -39,7 +39,9 @@ class ReChorus(GraphDataset):
         return self._parts() + [path for path in optional if path.exists()]
 
     def read(self) -> Tables:
-        parts = [read_events(path, extra=["neg_items"]) for path in self._parts()]
+        parts = [
+            read_events(path, time_format="unix", extra=["neg_items"]) for path in self._parts()
+        ]
         frames = [part.events.astype({"user": object, "item": object}) for part in parts]
         tables = Tables(frames[0])
         for part in parts:

@@ -53,7 +53,8 @@ def load_data(
     _refuse(given, () if kind is Amazon else AMAZON_OPTIONS, f"{kind.__name__} data")
     if "amazon_subset" in given:
         given["subset"] = given.pop("amazon_subset")
-    dataset = make(**({} if kind.preprocessed else recipe or {}) | given)
+    applies = () if kind.preprocessed else FILTERS + AMAZON_OPTIONS * (kind is Amazon)
+    dataset = make(**{k: v for k, v in (recipe or {}).items() if k in applies} | given)
     return dataset.name, essentials(dataset[0]), dataset.labels
 
 

@@ -39,6 +39,7 @@ class KDAConfig(ModelConfig):
             "ties": "input",
             "min_item_events": 5,
             "repeats": "last",
+            "category_level": 0,
         }
     }
 
@@ -101,6 +102,9 @@ class KDA(Model):
         self.item = embedding(self.num_items, config.dim)
         self.item_bias = embedding(self.num_items)
         self.value = embedding(max(relations.num_values, 1), config.dim)
+        self.no_value = embedding(config.dim)
+        valueless = torch.arange(count) <= len(links)
+        self.valueless = torch.nn.Buffer(valueless[:, None], persistent=False)
         score = DistMult() if config.score_function == "distmult" else TransE()
         self.conv = RelationalHistoryConv(config.dim, count, score, config.dft_points)
         self.attention = CrossRelationAttention(
@@ -120,10 +124,11 @@ class KDA(Model):
             self.conv.decay.initialize(torch.stack(counts))
 
     def encode_items(self, items: Tensor) -> Tensor:
-        """Each item's mean value embedding for every relation, ``[N, M, dim]``."""
+        """Each item's mean value for every relation, ``[N, M, dim]``. Links have the value None."""
         count = len(self.relation_names)
         rows = items[:, None] * count + torch.arange(count, device=items.device)
-        return self.item_values.pool(rows.flatten(), self.value).unflatten(0, rows.shape)
+        values = self.item_values.pool(rows.flatten(), self.value).unflatten(0, rows.shape)
+        return values + self.valueless * self.no_value
 
     def score(self, queries: Queries, candidates: Tensor) -> Tensor:
         if torch.is_grad_enabled():
@@ -132,7 +137,7 @@ class KDA(Model):
         width = candidates.size(-1)
         lengths, order = queries.mask.sum(1).sort()  # Like lengths together need less padding.
         out = self.item.new_empty(len(queries), width)
-        columns = min(width, pairs // 16)
+        columns = min(width, pairs // min(len(queries), 16))
         for rows, length in zip(
             *(t.split(pairs // columns) for t in (order, lengths)), strict=True
         ):
@@ -186,7 +191,8 @@ class KDA(Model):
         if not len(self.triplets) or not self.gamma:
             return None
         head, tail, relation, value = self.triplets(batch_size, generator)
-        vector = lookup(self.conv.relation, relation + 1) + lookup_or_zero(self.value, value)
+        vector = lookup_or_zero(self.value, value) + (value < 0)[:, None] * self.no_value
+        vector = vector + lookup(self.conv.relation, relation + 1)  # Eq. 23
         heads, tails = lookup(self.item, torch.stack([head, tail]))
         true, false = self.conv.score(heads, vector[:, None], tails).unbind(1)
         return self.gamma * softplus(false - true).mean()

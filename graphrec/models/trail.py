@@ -23,6 +23,7 @@ from graphrec.options import ModelConfig
 TIME_FEATURES = 64
 MIN_STEPS = 100  # A small log gets smaller batches, so that an epoch has about this many.
 DENSE_FROM = 30  # Training events an item from which less regularisation validates better.
+LARGE_BASKET = 5
 NOTABLE = 1.0  # What past items must add to a score to be given as its reason.
 
 
@@ -100,7 +101,7 @@ class Trail(Model):
         self.item = embedding(self.num_items, dim, std=0.02)
         self.item_bias = torch.nn.Parameter(torch.zeros(self.num_items))
         self.value = embedding(max(relations.num_values, 1), dim, std=0.02)
-        self.position = embedding(config.history, 2 * dim, std=0.02)
+        self.position = embedding(config.history, 2 * dim, std=0.3)
         self.age = Linear(TIME_FEATURES, 2 * dim)
         self.norm = torch.nn.LayerNorm(dim)
         self.pool = HistoryPooling(dim)
@@ -116,9 +117,13 @@ class Trail(Model):
     def adapt(cls, graph: HeteroData) -> dict[str, Any]:
         events = Events.of(graph)
         queries = len(events.start.unique_consecutive())
-        defaults: dict[str, Any] = {"batch_size": min(max(queries // MIN_STEPS, 32), 256)}
+        basket = len(events) / queries
+        batch_size = min(queries // MIN_STEPS, round(256 / basket))
+        defaults: dict[str, Any] = {"batch_size": max(batch_size, 32)}
         if len(events) >= DENSE_FROM * len(events.item.unique()):
-            defaults |= {"dropout": 0.3, "weight_decay": 1e-6}
+            defaults |= {"dropout": 0.2, "weight_decay": 1e-6, "history": 30, "patience": 5}
+        if basket >= LARGE_BASKET:
+            defaults["history"] = 50
         if events.repeat_share() >= MAX_REPEAT_SHARE:
             defaults["repeat_history"] = 500
         return defaults
@@ -161,7 +166,7 @@ class Trail(Model):
         vector, target = self.item_vectors(item, candidates)
         position = lookup(self.position, back).chunk(2, dim=1)
         age = self.age(self._time_features(queries.gap[query, back])).chunk(2, dim=1)
-        token = self.norm(position[0].add(vector, alpha=4).add_(age[0], alpha=0.1))
+        token = self.norm(position[0].add(vector, alpha=4).add_(age[0], alpha=0.5))
         token = dropout(token, rate, self.training)
         pooled = self.pool(token, queries.mask)
         taste = dropout(pooled, rate, self.training)

@@ -58,35 +58,12 @@ def fit(
     if resume and folder is None:
         raise GraphrecError("--resume needs the --out folder of the training to continue.")
     with claim(folder, overwrite, resume) if folder else nullcontext() as path:
-        name, graph, labels = load_data(data, settings.data, settings.recipe_filters)
-        split = Split.of(graph, settings.protocol)
-        del graph
-        _check_held_out(split)
-        adapted = settings.model.adapt(split.train_graph)
-        config = settings.model.Config.parse(adapted | settings.config)
-        stamp = {"model": settings.name, "refit": refit} | split.protocol.model_dump(mode="json")
-        stamp |= {"data": _digest(split, labels)} | config.model_dump(mode="json")
-        checkpoint = path and Checkpoint(path, stamp)
-        if (
-            resume
-            and folder
-            and checkpoint
-            and (folder / INDEX).exists()
-            and not checkpoint.path.exists()
-        ):
-            finished = Run.open(folder, settings.model)
-            checkpoint.check(finished.source["stamp"])
-            if not finished.metrics.get("interrupted"):
-                return Recommender(finished, device)
-
-        given = {
-            k: "DataFrame" if isinstance(v, pd.DataFrame) else v for k, v in settings.data.items()
-        }
-        given.pop("root", None)
-        source = {"name": name, "options": given, "recipe": recipe, "stamp": stamp}
-        run = Run(settings.name, _build(settings.model, config, split), split, labels, source, {})
+        run = _prepare(data, settings, recipe, refit)
+        checkpoint = Checkpoint(path, run.source["stamp"]) if path else None
+        if resume and folder and checkpoint and (done := _finished(folder, run, checkpoint)):
+            return Recommender(done, device)
         with Progress(progress) as shown:
-            shown.describe(name, split, labels.dropped, run.model.notes)
+            shown.describe(run.source["name"], run.split, run.labels.dropped, run.model.notes)
             _train_and_test(run, device, checkpoint, shown)
             if refit and not run.metrics.get("interrupted"):
                 run = _refit(run, device, shown)
@@ -96,6 +73,32 @@ def fit(
             if not run.metrics.get("interrupted"):
                 path.unlink(missing_ok=True)
     return Recommender(run, device)
+
+
+def _prepare(data: Data, settings: Settings, recipe: str | None, refit: bool) -> Run:
+    """A run with its data split and its model not yet trained."""
+    name, graph, labels = load_data(data, settings.data, settings.recipe_filters)
+    split = Split.of(graph, settings.protocol)
+    _check_held_out(split)
+    config = settings.model.Config.parse(settings.model.adapt(split.train_graph) | settings.config)
+    stamp = {"model": settings.name, "refit": refit} | split.protocol.model_dump(mode="json")
+    stamp |= {"data": _digest(split, labels)} | config.model_dump(mode="json")
+    options = {
+        option: "DataFrame" if isinstance(value, pd.DataFrame) else value
+        for option, value in settings.data.items()
+        if option != "root"
+    }
+    source = {"name": name, "options": options, "recipe": recipe, "stamp": stamp}
+    return Run(settings.name, _build(settings.model, config, split), split, labels, source, {})
+
+
+def _finished(folder: Path, run: Run, checkpoint: Checkpoint) -> Run | None:
+    """The saved run, if the training to resume has already ended."""
+    if checkpoint.path.exists() or not (folder / INDEX).exists():
+        return None
+    saved = Run.open(folder, type(run.model))
+    checkpoint.check(saved.source["stamp"])
+    return None if saved.metrics.get("interrupted") else saved
 
 
 def _build(kind: type[Model], config: ModelConfig, split: Split) -> Model:

@@ -35,7 +35,7 @@ def test_help_does_not_import_torch(arguments):
 
 def test_fit_shows_metrics_and_names_and_never_reuses_a_folder(cli):
     out = cli("fit", "--epochs", 1)
-    assert all(word in out for word in ("full", "sampled", "recent-pop", "reason", "Fjäll"))
+    assert all(word in out for word in ("full", "sampled", "recent-pop", "reason", "days ago"))
     cli("fit", "--epochs", 0)
     assert sorted(path.name for path in Path("runs").iterdir()) == ["demo-trail", "demo-trail-2"]
 

@@ -7,6 +7,7 @@ import io
 import json
 import threading
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import given
@@ -16,7 +17,7 @@ from torch_geometric.data import InMemoryDataset
 import graphrec
 from graphrec import GraphrecError
 from graphrec.data import INTERACTS, Split
-from graphrec.datasets import Amazon, MovieLens, RecBole, ReChorus, Xing, movielens
+from graphrec.datasets import Amazon, EventTable, MovieLens, RecBole, ReChorus, Xing, movielens
 from graphrec.datasets.amazon import FILES
 from graphrec.datasets.amazon_files import read_products
 from graphrec.transforms import KCore
@@ -322,6 +323,16 @@ def test_the_cache_follows_files_and_options_and_holds_no_pickle(tmp_path, monke
     assert len(named_events(ReChorus(folder, root=root))) == 3
     monkeypatch.setattr(ReChorus, "read", None)
     assert len(named_events(ReChorus(folder, root=root))) == 3
+
+
+def test_readers_can_share_a_cache(shop, tmp_path):
+    def read(number):
+        return named_events(EventTable(shop / "events.csv", root=tmp_path, force_reload=number % 2))
+
+    with ThreadPoolExecutor(4) as pool:
+        first, *others = pool.map(read, range(12))
+    assert all(other == first for other in others)
+    assert len(list((tmp_path / "processed").iterdir())) == 1
 
 
 def test_labels_follow_transforms(tmp_path):

@@ -61,7 +61,7 @@ class Paper:
                 self.w["value"][first + v] for i, v in pairs_of(GRAPH, edge_type) if i == item
             ]
             return vector + (np.mean(values, axis=0) if values else 0)
-        return vector
+        return vector + self.w["no_value"]
 
     def weights(self, history, item, relation):  # Eq. 15, times the decay
         vector = self.relation(relation, item)
@@ -146,7 +146,7 @@ def test_relation_loss_follows_the_paper():
     triplets = model.triplets(32, torch.Generator().manual_seed(0))
     for heads, tails, relation, value in zip(*(t.tolist() for t in triplets), strict=True):
         vector = paper.w["conv.relation"][relation + 1] + (
-            paper.w["value"][value] if value >= 0 else 0
+            paper.w["value"][value] if value >= 0 else paper.w["no_value"]
         )
         margin = paper.rel(heads[0], vector, tails[0]) - paper.rel(heads[1], vector, tails[1])
         terms.append(-math.log(1 / (1 + math.exp(-margin))))  # Eq. 25

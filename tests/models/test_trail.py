@@ -70,7 +70,7 @@ def transcription(model, history, now):
     recent, x, age = history[:4], [], []
     for back, (j, gap) in enumerate(recent):
         age.append(linear("age", phi(gap)))
-        x.append(norm("norm", 4 * e[j] + w["position"][back, :8] + 0.1 * age[-1][:8]))
+        x.append(norm("norm", 4 * e[j] + w["position"][back, :8] + 0.5 * age[-1][:8]))
     heads = np.zeros((4, 8))
     if recent:
         shares = np.exp(w["pool.attention.weight"] @ np.array(x).T)

@@ -25,10 +25,12 @@ def as_seconds(cells: pd.Series, time_format: str | None, where: str) -> np.ndar
         time_format: The ``--time-format`` option.
         where: The column and its file, for messages.
     """
-    if time_format not in (None, "excel", *ORDERS, *PER_SECOND) and "%" not in str(time_format):
+    if time_format not in (None, "unix", "excel", *ORDERS, *PER_SECOND) and "%" not in str(
+        time_format
+    ):
         raise GraphrecError(
             f"--time-format is {time_format!r}. Use day-first, month-first, seconds, "
-            "milliseconds, excel, or a strftime pattern such as '%d.%m.%Y %H:%M'."
+            "milliseconds, unix, excel, or a strftime pattern such as '%d.%m.%Y %H:%M'."
         )
     if cells.empty:
         return np.empty(0, np.int64)
@@ -66,7 +68,8 @@ def _from_numbers(numbers: np.ndarray, time_format: str | None, where: str) -> n
             dates = pd.to_datetime(text, format=pattern, utc=True, errors="coerce")
             if dates.notna().mean() > 0.9:  # Few Unix times spell a date.
                 return _from_text(text, pattern, where)
-    if EXCEL_RANGE[0] <= low <= high <= EXCEL_RANGE[1] or (high < 1e8 and not whole):
+    like_days = EXCEL_RANGE[0] <= low <= high <= EXCEL_RANGE[1] or (high < 1e8 and not whole)
+    if like_days and time_format != "unix":
         raise GraphrecError(
             f"{where} holds numbers such as {high}, which may be spreadsheet dates or seconds. "
             "Say which with --time-format excel or --time-format seconds."
