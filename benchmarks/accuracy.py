@@ -42,7 +42,7 @@ TABLES = {
         ("HierTrans, paper recipe", ["phones-part"], {"model": "hiertrans", "recipe": "paper"}, 1),
     ],
     "baskets": [
-        ("TRAIL", ["online-retail"], {}, 3),
+        ("TRAIL", ["online-retail"], {}, 1),
         ("own-pop", ["online-retail"], {"model": "own-pop"}, 1),
     ],
     "ablation": [

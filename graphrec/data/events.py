@@ -116,6 +116,10 @@ class Events:
         """Whether each event shares its time with the user's previous event."""
         return tied_with_previous(self.user, self.time)
 
+    def untied(self, index: Tensor) -> Tensor:
+        """Whether each event at ``index`` is later than all of its history."""
+        return ~self.tied()[self.start[index]]
+
     def gap_range(self) -> Tensor:
         """The first percentile of the gaps from an event to its history, and the longest gap."""
         later = self.depth > 0

@@ -64,7 +64,7 @@ class Evaluator:
             began, index = time.perf_counter(), self.within_budget(split.test.index)
             ranks, coverage = self.full_ranks(model, index)
         test["full"] = metrics(ranks) | {f"coverage@{COVERAGE_AT}": coverage}
-        test["untied"]["full"] = metrics(ranks[~split.events.tied()[index]])
+        test["untied"]["full"] = metrics(ranks[split.events.untied(index)])
         popularity = (
             split.train_graph[INTERACTS].edge_index[1].bincount(minlength=self.events.num_items)
         )
@@ -88,10 +88,10 @@ class Evaluator:
         }
 
     def _sampled(self, model: Model, held_out: HeldOut) -> dict[str, Any]:
-        """Sampled metrics of all queries, and of those later than their user's previous event."""
+        """Sampled metrics of all queries, and of those later than all of their history."""
         ranks, untied = (
             self.sampled_ranks(model, held_out),
-            ~self.split.events.tied()[held_out.index],
+            self.split.events.untied(held_out.index),
         )
         return {
             "queries": len(ranks),

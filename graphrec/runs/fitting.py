@@ -137,6 +137,7 @@ def _refit(run: Run, device: torch.device, shown: Progress) -> Run:
         Trainer(model, split, device).repeat(epochs, shown.step)
     except KeyboardInterrupt:
         return replace(run, metrics=run.metrics | {"interrupted": True})
+    shown.status("Finishing")
     # With no validation events left, the choices that were made on them carry over.
     model.load_state_dict(
         {name: run.model.get_buffer(name) for name in model.calibrated}, strict=False

@@ -55,7 +55,7 @@ def test_results_agree_with_plain_loops(ties, kind, exclude_seen, monkeypatch):
         beaten_by = {i for i in range(40) if table[user, i] >= table[user, target]}
         full.append(len(beaten_by - seen if exclude_seen else beaten_by))
         sampled.append(1 + len(beaten_by.intersection(negatives)))
-        if rows[place - 1][::2] != (user, time):
+        if ties == "together" or rows[place - 1][::2] != (user, time):
             untied.append(full[-1])
     test = Evaluator(split, CPU).results(Fixed(split, table))["test"]
     for found, ranks in (
