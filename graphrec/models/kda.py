@@ -91,20 +91,21 @@ class KDA(Model):
         stored = sum(edges.size(1) for edges in links + attributes)
         self.gamma = stored / graph[INTERACTS].num_edges if config.gamma is None else config.gamma
         item, value, attribute = join(attributes)
-        count = len(self.relation_names)
+        count, first = len(self.relation_names), 1 + len(links)
+        # Row item * count + relation holds values; the last value, None, stands in for a link's.
+        valueless = (torch.arange(self.num_items)[:, None] * count + torch.arange(first)).flatten()
+        none = max(relations.num_values, 1)
         self.item_values = Adjacency(
-            item * count + 1 + len(links) + attribute,
-            value,
-            (self.num_items * count, relations.num_values),
+            torch.cat([item * count + first + attribute, valueless]),
+            torch.cat([value, torch.full_like(valueless, none)]),
+            (self.num_items * count, none + 1),
         )
 
         self.user = embedding(self.num_users, config.dim)
         self.item = embedding(self.num_items, config.dim)
         self.item_bias = embedding(self.num_items)
-        self.value = embedding(max(relations.num_values, 1), config.dim)
+        self.value = embedding(none, config.dim)
         self.no_value = embedding(config.dim)
-        valueless = torch.arange(count) <= len(links)
-        self.valueless = torch.nn.Buffer(valueless[:, None], persistent=False)
         score = DistMult() if config.score_function == "distmult" else TransE()
         self.conv = RelationalHistoryConv(config.dim, count, score, config.dft_points)
         self.attention = CrossRelationAttention(
@@ -124,11 +125,16 @@ class KDA(Model):
             self.conv.decay.initialize(torch.stack(counts))
 
     def encode_items(self, items: Tensor) -> Tensor:
-        """Each item's mean value for every relation, ``[N, M, dim]``. Links have the value None."""
+        return self._values(items).transpose(0, 1)
+
+    def _values(self, items: Tensor) -> Tensor:
+        """The mean value of items ``[*, C]`` for every relation, as ``[*, M, C, dim]``."""
         count = len(self.relation_names)
-        rows = items[:, None] * count + torch.arange(count, device=items.device)
-        values = self.item_values.pool(rows.flatten(), self.value).unflatten(0, rows.shape)
-        return values + self.valueless * self.no_value
+        rows = items.unsqueeze(-2) * count + torch.arange(count, device=items.device)[:, None]
+        if self._catalogue is not None:
+            return lookup(self._catalogue.flatten(0, 1), rows)
+        table = torch.cat([self.value, self.no_value[None]])
+        return self.item_values.pool(rows.flatten(), table).unflatten(0, rows.shape)
 
     def score(self, queries: Queries, candidates: Tensor) -> Tensor:
         if torch.is_grad_enabled():
@@ -161,8 +167,7 @@ class KDA(Model):
 
     def _inputs(self, queries: Queries, candidates: Tensor) -> tuple[Tensor, ...]:
         history, target = lookup(self.item, queries.history), lookup(self.item, candidates)
-        value = self.item_vectors(candidates)[0].transpose(-3, -2).contiguous()
-        return history, target, log_gap(queries.gap, history.dtype), value
+        return history, target, log_gap(queries.gap, history.dtype), self._values(candidates)
 
     def _scatter(
         self, history: Tensor, target: Tensor, mask: Tensor, gap: Tensor, value: Tensor
@@ -180,7 +185,7 @@ class KDA(Model):
     def _pool(self, context: Tensor, user: Tensor) -> Tensor:
         """Eq. 11-14, from ``[B, C, M, dim]`` to ``[B, C, dim]``."""
         if self.config.pooling == "average":
-            return context.mean(2)
+            return context.sum(2) / context.size(2)
         if self.config.pooling == "max":
             return context.amax(2)
         weight = self.relation_attention(user[:, None] * self.conv.relation).softmax(dim=1)

@@ -1,6 +1,9 @@
 import torch
 from torch import Tensor
 from torch.nn import Linear
+from torch.nn.functional import linear
+
+from graphrec.nn.products import row_products
 
 
 class CrossRelationAttention(torch.nn.Module):
@@ -43,8 +46,8 @@ class CrossRelationAttention(torch.nn.Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        for linear in (self.qkv, self.hidden, self.out):
-            for parameter in linear.parameters():
+        for layer in (self.qkv, self.hidden, self.out):
+            for parameter in layer.parameters():
                 torch.nn.init.normal_(parameter, std=0.01)
         self.norm.reset_parameters()
 
@@ -53,7 +56,10 @@ class CrossRelationAttention(torch.nn.Module):
     ) -> Tensor | tuple[Tensor, Tensor]:
         for _ in range(self.num_layers):
             x, weights = self._layer(x)
-        return (x, weights) if return_attention_weights else x
+        if not return_attention_weights:
+            return x
+        weights = weights.view(*x.shape[:-2], x.size(-2), self.heads, x.size(-2), self.heads)
+        return x, weights.diagonal(dim1=-3, dim2=-1).movedim(-1, -3)
 
     def factored(self, weight: Tensor, basis: Tensor) -> Tensor:
         """The layer for inputs that are weighted sums of a few vectors, such as a history's.
@@ -67,7 +73,8 @@ class CrossRelationAttention(torch.nn.Module):
         """
         batch, length, relations, inputs = weight.shape
         flat = weight.flatten(2)
-        query, key, value = self._project(basis)  # [B, heads, L, channels / heads]
+        projected = self.qkv(basis).unflatten(-1, (3, self.heads, -1))
+        query, key, value = projected.permute(2, 0, 3, 1, 4)  # [B, heads, L, channels / heads]
         gram = (query @ key.mT * self.scale).flatten(1, 2)
         keys = (gram @ flat).view(batch, self.heads, length, relations, inputs)
         logits = _contract(keys[:, :, :, :, None], weight[:, None, :, None], dim=2)
@@ -83,15 +90,18 @@ class CrossRelationAttention(torch.nn.Module):
             x = self._layer(x)[0]
         return x
 
-    def _project(self, x: Tensor) -> tuple[Tensor, ...]:
-        return self.qkv(x).unflatten(-1, (3, self.heads, -1)).transpose(-4, -2).unbind(-3)
-
     def _layer(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        query, key, value = self._project(x)  # [*, heads, M, channels / heads]
-        # Keys come first: a softmax over a short last dimension is several times slower.
-        weights = (key @ query.mT * self.scale).movedim(-2, 0).softmax(dim=0).movedim(0, -1)
-        attended = (weights @ value).transpose(-3, -2).flatten(-2)
-        return self._finish(x, self.hidden(attended)), weights
+        """Each (relation, head) is one token that sees its own head. That needs no transposes."""
+        x, tokens = x.contiguous(), x.size(-2) * self.heads
+        query, key, value = (
+            linear(x, weight).view(-1, tokens, self.channels // self.heads)
+            for weight in self.qkv.weight.chunk(3)
+        )
+        head = torch.arange(tokens, device=x.device) % self.heads
+        other_head = query.new_zeros(tokens, tokens).masked_fill_(head[:, None] != head, -torch.inf)
+        weights = other_head.add(row_products(query, key), alpha=self.scale).softmax(dim=2)
+        rows = x.view(-1, self.channels)
+        return self._finish(rows, self.hidden((weights @ value).view_as(rows))).view_as(x), weights
 
     def _finish(self, x: Tensor, hidden: Tensor) -> Tensor:
         return self.norm(self.dropout(self.out(hidden.relu_())).add_(x))

@@ -15,9 +15,10 @@ def log_gap(seconds: Tensor, dtype: torch.dtype | None = None) -> Tensor:
 
 def fourier_basis(gap: Tensor, num_points: int) -> Tensor:
     """Cosines, then sines, of ``gap`` ``[*]`` at a DFT's lower frequencies: ``[*, num_points]``."""
-    step = torch.arange(num_points // 2, dtype=gap.dtype, device=gap.device)
-    phase = gap[..., None] * (step * (2 * math.pi / num_points))
-    return torch.cat([phase.cos(), phase.sin()], dim=-1)
+    index = torch.arange(num_points, device=gap.device)
+    frequency = (index % (num_points // 2)).to(gap.dtype) * (2 * math.pi / num_points)
+    lag = (index // (num_points // 2)).to(gap.dtype) * (-math.pi / 2)  # A sine is a late cosine.
+    return torch.addcmul(lag, gap[..., None], frequency).cos()
 
 
 class FourierDecay(torch.nn.Module):

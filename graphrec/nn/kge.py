@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from graphrec.nn.products import row_products
+
 
 class DistMult(torch.nn.Module):
     r"""The DistMult score (Yang et al., ICLR 2015), which is KDA's Eq. 24.
@@ -19,7 +21,7 @@ class DistMult(torch.nn.Module):
 
     def pairwise(self, head: Tensor, relation: Tensor, tail: Tensor) -> Tensor:
         """Heads ``[*, L, channels]`` against pairs ``[*, C, channels]``, as ``[*, L, C]``."""
-        return head @ (relation * tail).mT
+        return row_products(head, relation * tail)
 
 
 class TransE(torch.nn.Module):
@@ -46,7 +48,7 @@ class TransE(torch.nn.Module):
         """Heads ``[*, L, channels]`` against pairs ``[*, C, channels]``, as ``[*, L, C]``."""
         point = tail - relation
         norms = head.square().sum(-1)[..., :, None] + point.square().sum(-1)[..., None, :]
-        return self._score(norms - 2 * head @ point.mT)
+        return self._score(norms - 2 * row_products(head, point))
 
     def _score(self, squared_distance: Tensor) -> Tensor:
         # The floor keeps the root's gradient finite where the two points meet.

@@ -86,7 +86,7 @@ class RelationalHistoryConv(MessagePassing):
     ) -> Tensor:
         """The layer's output ``[B, C, M, channels]``. The arguments are :meth:`dense_weights`'s."""
         weight = self.dense_weights(history, target, mask, gap, value)
-        return (weight.flatten(2).mT @ history).unflatten(1, weight.shape[2:]).transpose(1, 2)
+        return (weight.mT.flatten(2).mT @ history).unflatten(1, (-1, self.num_relations))
 
     def dense_weights(
         self, history: Tensor, target: Tensor, mask: Tensor, gap: Tensor, value: OptTensor = None
@@ -105,8 +105,10 @@ class RelationalHistoryConv(MessagePassing):
         logits = self.score.pairwise(history, relation.flatten(-3, -2), tail.flatten(-3, -2))
         padding = ~mask[:, :, None]
         intensity = logits.masked_fill_(padding, torch.finfo(logits.dtype).min).softmax(dim=1)
-        decay = self.decay(gap).masked_fill(padding, 0)
-        return intensity.unflatten(2, (self.num_relations, -1)) * decay[..., None]
+        real = mask.flatten().nonzero().squeeze(1)
+        decay = self.decay(gap.flatten().index_select(0, real))
+        decay = decay.new_zeros(mask.numel(), self.num_relations).index_add_(0, real, decay)
+        return intensity.unflatten(2, (self.num_relations, -1)) * decay.view(*mask.shape, -1, 1)
 
     def __repr__(self) -> str:
         name = type(self).__name__
