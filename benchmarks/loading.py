@@ -81,7 +81,7 @@ def main():
             print(f"| {label} | {done.stdout.splitlines()[-1]} |", flush=True)
 
         def ours(label, call):
-            work = f"{call}, root='cache')[0]['interacts'].num_edges"
+            work = f"{call}, root='cache')[0]['interacts'].time.numel()"
             measure(label, sys.executable, "from graphrec.datasets import *", work)
 
         print("| reader | events | time | peak memory |\n|---|---|---|---|")

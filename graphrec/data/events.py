@@ -149,9 +149,12 @@ def tied_with_previous(user: Tensor, time: Tensor) -> Tensor:
 
 def event_order(user: Tensor, time: Tensor, tiebreak: Tensor | None = None) -> Tensor:
     """The permutation that sorts events by user, time, then ``tiebreak`` or input order."""
-    if tiebreak is None:
-        order = time.argsort(stable=True)
-    else:
+    if tiebreak is not None:
         order = tiebreak.argsort(stable=True)
-        order = order[time[order].argsort(stable=True)]
-    return order[user[order].argsort(stable=True)]
+        return order[event_order(user[order], time[order])]
+    if not len(user):
+        return torch.zeros_like(user)
+    offset = time - time.min()
+    if (int(user.max()) + 1) * (int(offset.max()) + 1) >= 2**63:
+        offset = time.unique(return_inverse=True)[1]
+    return offset.add_(user, alpha=int(offset.max()) + 1).argsort(stable=True)

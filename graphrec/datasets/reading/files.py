@@ -88,6 +88,8 @@ def _check_size(size: int, path: Path) -> None:
 
 
 def utf8(content: bytes) -> bytes:
+    if content.isascii():  # Spares a large log two copies.
+        return content
     return (
         UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
     ).encode()
