@@ -20,6 +20,8 @@ from pydantic import (
 from graphrec.errors import GraphrecError, suggest
 
 Ties = Literal["together", "shuffle", "input"]
+#: For each option, a list of choices, or the two ends of a range that is searched on a log scale.
+Space = dict[str, list[Any] | tuple[float, float]]
 
 
 class Options(BaseModel):
@@ -97,6 +99,8 @@ class ModelConfig(Options):
 
     recipes: ClassVar[dict[str, dict[str, Any]]] = {}
     """Named sets of model, protocol and data options."""
+    space: ClassVar[Space] = {"lr": (3e-4, 1e-2), "weight_decay": (1e-7, 3e-4)}
+    """What ``graphrec tune`` searches."""
 
     seed: int = Field(default=0, ge=0, lt=2**32)
     """Seed of initialisation, batches and negatives. It never changes the split."""

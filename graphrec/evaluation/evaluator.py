@@ -47,6 +47,8 @@ class Evaluator:
     def __init__(self, split: Split, device: torch.device) -> None:
         self.split, self.device = split, device
         self.events = split.events.to(device)
+        self.test_ranks: dict[str, Tensor] = {}
+        """After :meth:`results`, each test query's rank, under ``sampled`` and ``full``."""
         reuse_freed_memory()
 
     def validate(self, model: Model) -> float:
@@ -58,11 +60,15 @@ class Evaluator:
         """The ``protocol``, ``valid``, ``test`` and ``seconds`` of a run's ``metrics.json``."""
         split, protocol = self.split, self.split.protocol
         with self._testing(model, VALID):
-            valid = self._sampled(model, split.valid)
+            valid = self._sampled(self.sampled_ranks(model, split.valid), split.valid)
         with self._testing(model, TEST):
-            test = self._sampled(model, split.test)
+            sampled = self.sampled_ranks(model, split.test)
             began, index = time.perf_counter(), self.within_budget(split.test.index)
             ranks, coverage = self.full_ranks(model, index)
+        self.test_ranks, test = (
+            {"sampled": sampled, "full": ranks},
+            self._sampled(sampled, split.test),
+        )
         test["full"] = metrics(ranks) | {f"coverage@{COVERAGE_AT}": coverage}
         test["untied"]["full"] = metrics(ranks[split.events.untied(index)])
         popularity = (
@@ -87,12 +93,9 @@ class Evaluator:
             "seconds": {"test_full": time.perf_counter() - began},
         }
 
-    def _sampled(self, model: Model, held_out: HeldOut) -> dict[str, Any]:
+    def _sampled(self, ranks: Tensor, held_out: HeldOut) -> dict[str, Any]:
         """Sampled metrics of all queries, and of those later than all of their history."""
-        ranks, untied = (
-            self.sampled_ranks(model, held_out),
-            self.split.events.untied(held_out.index),
-        )
+        untied = self.split.events.untied(held_out.index)
         return {
             "queries": len(ranks),
             "sampled": metrics(ranks),

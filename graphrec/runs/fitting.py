@@ -79,17 +79,17 @@ def _prepare(data: Data, settings: Settings, recipe: str | None, refit: bool) ->
     """A run with its data split and its model not yet trained."""
     name, graph, labels = load_data(data, settings.data, settings.recipe_filters)
     split = Split.of(graph, settings.protocol)
-    _check_held_out(split)
+    check_held_out(split)
     config = settings.model.Config.parse(settings.model.adapt(split.train_graph) | settings.config)
     stamp = {"model": settings.name, "refit": refit} | split.protocol.model_dump(mode="json")
-    stamp |= {"data": _digest(split, labels)} | config.model_dump(mode="json")
+    stamp |= {"data": digest_of(split, labels)} | config.model_dump(mode="json")
     options = {
         option: "DataFrame" if isinstance(value, pd.DataFrame) else value
         for option, value in settings.data.items()
         if option != "root"
     }
     source = {"name": name, "options": options, "recipe": recipe, "stamp": stamp}
-    return Run(settings.name, _build(settings.model, config, split), split, labels, source, {})
+    return Run(settings.name, build(settings.model, config, split), split, labels, source, {})
 
 
 def _finished(folder: Path, run: Run, checkpoint: Checkpoint) -> Run | None:
@@ -101,7 +101,8 @@ def _finished(folder: Path, run: Run, checkpoint: Checkpoint) -> Run | None:
     return None if saved.metrics.get("interrupted") else saved
 
 
-def _build(kind: type[Model], config: ModelConfig, split: Split) -> Model:
+def build(kind: type[Model], config: ModelConfig, split: Split) -> Model:
+    """A model that is initialised from the training graph, and not yet trained."""
     with seeded(config.seed):
         model = kind(config, split.train_graph)
         model.initialize(split.train_graph)
@@ -131,7 +132,7 @@ def _train_and_test(
 
 def _refit(run: Run, device: torch.device, shown: Progress) -> Run:
     split, config = Split.whole(run.split.graph, run.split.protocol), run.model.config
-    model, epochs = _build(type(run.model), config, split), run.metrics["best_epoch"]
+    model, epochs = build(type(run.model), config, split), run.metrics["best_epoch"]
     shown.restart("Training again on all events")
     try:
         Trainer(model, split, device).repeat(epochs, shown.step)
@@ -146,7 +147,7 @@ def _refit(run: Run, device: torch.device, shown: Progress) -> Run:
     return replace(run, model=model, split=split, metrics=metrics)
 
 
-def _digest(split: Split, labels: Labels) -> str:
+def digest_of(split: Split, labels: Labels) -> str:
     """Changes with any event, candidate, edge or id."""
     digest = hashlib.sha256(f"{split.fingerprint()} {sorted(labels.ids.items())}".encode())
     for edge_type in sorted(split.graph.edge_types):
@@ -155,7 +156,7 @@ def _digest(split: Split, labels: Labels) -> str:
     return digest.hexdigest()[:16]
 
 
-def _check_held_out(split: Split) -> None:
+def check_held_out(split: Split) -> None:
     if len(split.valid.index) and len(split.test.index):
         return
     if split.protocol.split == "time":

@@ -1,0 +1,1 @@
+"""The baselines of KDA's and HierTrans's papers, one to a file."""
