@@ -1,0 +1,81 @@
+"""Clocks, peak memory and tables. The peers' interpreters import this too: it needs no package."""
+
+import os
+import statistics
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+MODELS = ["trail", "kda", "hiertrans"]
+
+
+def short_fit(model):
+    """The options of a timed fit: no pre-training, and KDA as in its paper."""
+    return {"pretrain_epochs": 0} | ({"recipe": "paper"} if model == "kda" else {})
+
+
+def _cuda():
+    torch = sys.modules.get("torch")
+    return torch.cuda if torch and torch.cuda.is_initialized() else None
+
+
+def now():
+    """The time, once every device has finished its work."""
+    if cuda := _cuda():
+        for device in range(cuda.device_count()):
+            if cuda.memory_reserved(device):
+                cuda.synchronize(device)
+    return time.perf_counter()
+
+
+def timed(call, *arguments, **options):
+    """A call's result, and its seconds."""
+    began = now()
+    return call(*arguments, **options), now() - began
+
+
+def median_seconds(call, inputs):
+    """The median time of ``call`` on each input, after one call to warm up."""
+    call(inputs[0])
+    return statistics.median(timed(call, each)[1] for each in inputs)
+
+
+def peak_memory():
+    """This process's peak, and that of its CUDA tensors. Linux only."""
+    with open("/proc/self/status") as status:
+        peak = next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
+    if not (cuda := _cuda()):
+        return gigabytes(peak * 1024)
+    on_device = sum(map(cuda.max_memory_allocated, range(cuda.device_count())))
+    return f"{gigabytes(peak * 1024)}, GPU {gigabytes(on_device)}"
+
+
+def in_fresh_process(function, *arguments):
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def describe_machine(device):
+    import torch
+
+    gpu = f", {torch.cuda.get_device_name(device)}" if device.startswith("cuda") else ""
+    threads = f"{torch.get_num_threads()} of {os.cpu_count()}"
+    return f"torch {torch.__version__}, threads: {threads}{gpu}"
+
+
+def duration(seconds):
+    return f"{seconds * 1000:.3g} ms" if seconds < 0.1 else f"{seconds:.{1 + (seconds < 10)}f} s"
+
+
+def gigabytes(size):
+    return f"{size / 1e9:.2f} GB"
+
+
+def print_table(rows):
+    """Prints dicts as a Markdown table, each as soon as it is made. Floats are seconds."""
+    for number, row in enumerate(rows):
+        if not number:
+            print("\n|", " | ".join(row), "|\n" + "|---" * len(row) + "|")
+        cells = (duration(cell) if isinstance(cell, float) else str(cell) for cell in row.values())
+        print("|", " | ".join(cells), "|", flush=True)
