@@ -132,6 +132,9 @@ def _add_serving(parser: Parser, command: str) -> None:
         parser.add_argument("--out", type=Path, help="Write a .csv, .json or .parquet file.")
         parser.add_argument("--overwrite", action="store_true", help="Replace the file in --out.")
         parser.add_argument("--top", type=int, metavar="N", help="Items a user. (default: 10)")
+        parser.add_argument(
+            "--shortlist", type=int, metavar="N", help="For KDA: rank only N cheaply chosen items."
+        )
     else:
         parser.add_argument("--item", metavar="ID", required=True, help="The item to explain.")
     parser.add_argument("--at", metavar="TIME", help="Query time. (default: the data's latest)")

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import sys
 from collections.abc import Iterable
 from dataclasses import asdict
@@ -36,7 +37,10 @@ def fit(
     if out is None and not options.get("resume"):
         label = f"{Path(str(data)).resolve().name.split('.')[0]}-{model.rpartition(':')[2].lower()}"
         out = _unused(Path("runs", label))
-    recommender = runs.fit(data, model, out=out, **options)
+    distributed = "LOCAL_RANK" in os.environ and int(os.environ.get("WORLD_SIZE", 1)) > 1
+    recommender = runs.fit(data, model, out=out, distributed=distributed, **options)
+    if distributed and int(os.environ["RANK"]):
+        return None
     if format == "json":
         output.print_json(recommender.metrics)
     else:

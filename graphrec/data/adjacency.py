@@ -1,11 +1,12 @@
 """Sparse rows in CSR form, read for a whole batch at once."""
 
-from functools import cached_property
-
 import torch
 from torch import Tensor
 from torch.nn import Buffer
 from torch.nn.functional import embedding_bag
+
+from graphrec.data.rows import is_sparse, lookup_or_zero
+from graphrec.data.shapes import shapes_are_fixed
 
 
 def counts_to_ptr(counts: Tensor) -> Tensor:
@@ -36,6 +37,8 @@ class Adjacency(torch.nn.Module):
         self.col = Buffer(key % self._width, persistent=False)
         counts = torch.bincount(key // self._width, minlength=self.num_rows)
         self.ptr = Buffer(counts_to_ptr(counts), persistent=False)
+        self.max_degree = int(counts.max()) if len(key) else 0
+        self._indexes: dict[tuple[str, torch.device], Tensor] = {}
 
     @property
     def degree(self) -> Tensor:
@@ -48,24 +51,37 @@ class Adjacency(torch.nn.Module):
 
     def entries(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """The entries of ``rows``: each one's place in ``rows``, and its place in ``col``."""
-        return ranges(self.ptr[rows], self.ptr[rows + 1])
+        return ranges(self.ptr.index_select(0, rows), self.ptr[1:].index_select(0, rows))
+
+    def padded(self, rows: Tensor) -> Tensor:
+        """The columns of ``rows`` ``[N]``, as ``[N, max_degree]`` with -1 after each row's last."""
+        entry = self.ptr[rows, None] + torch.arange(self.max_degree, device=rows.device)
+        real = entry < self.ptr[rows + 1, None]
+        return torch.where(real, self.col[entry * real], -1)
 
     def find(self, row: Tensor, col: Tensor) -> Tensor:
         """The place in ``col`` of each given entry, or -1 where there is none."""
-        return find(self.row * self._width + self.col, row * self._width + col)
+        return find(self._index("present"), row * self._width + col)
 
     def pool(self, rows: Tensor, table: Tensor, mode: str = "mean") -> Tensor:
         """The mean or sum of ``table`` over each row's columns; zero for an empty row."""
-        begin, end = self.ptr[rows], self.ptr[rows + 1]
+        if self.max_degree == 1:
+            return lookup_or_zero(table, self.padded(rows)[:, 0])
+        if shapes_are_fixed():
+            columns = self.padded(rows)
+            total = lookup_or_zero(table, columns).sum(1)
+            return total if mode == "sum" else total / (columns >= 0).sum(1, True).clamp(min=1)
+        begin, end = self.ptr.index_select(0, rows), self.ptr[1:].index_select(0, rows)
         columns = self.col.index_select(0, ranges(begin, end)[1])
-        return embedding_bag(columns, table, counts_to_ptr(end - begin)[:-1], mode=mode)
+        offsets = counts_to_ptr(end - begin)[:-1]
+        return embedding_bag(columns, table, offsets, mode=mode, sparse=is_sparse(table))
 
     def num_absent(self, rows: Tensor) -> Tensor:
         return self.num_cols - (self.ptr[rows + 1] - self.ptr[rows])
 
     def absent(self, rows: Tensor, rank: Tensor) -> Tensor:
         """The ``rank``-th smallest column that each row lacks."""
-        key = self._absent_before.to(rows.device)
+        key = self._index("absent")
         present = torch.searchsorted(key, rows * (self.num_cols + 1) + rank, right=True)
         return rank + present - self.ptr[rows]
 
@@ -77,12 +93,17 @@ class Adjacency(torch.nn.Module):
         rank = uniform_below(self.num_absent(rows), generator)
         return self.absent(rows, rank).clamp_(max=self.num_cols - 1)
 
-    @cached_property
-    def _absent_before(self) -> Tensor:
-        """For each entry, how many columns its row lacks before it, as one sorted key."""
-        row = self.row
-        place = torch.arange(len(row), device=row.device) - self.ptr[row]
-        return row * (self.num_cols + 1) + self.col - place
+    def _index(self, kind: str) -> Tensor:
+        """One sorted key for each entry, made at first use: its row, then its column if ``kind``
+        is present, or else how many columns its row lacks before it."""
+        if (kind, self.col.device) not in self._indexes:
+            row = self.row
+            key = row * self._width + self.col
+            if kind == "absent":
+                place = torch.arange(len(row), device=row.device) - self.ptr[row]
+                key = row * (self.num_cols + 1) + self.col - place
+            self._indexes[kind, self.col.device] = key
+        return self._indexes[kind, self.col.device]
 
 
 def find(sorted_keys: Tensor, keys: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """Users' events in CSR form, and the batches of queries that are cut from them."""
 
 from dataclasses import dataclass, fields
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -8,6 +9,7 @@ from torch_geometric.data import HeteroData
 
 from graphrec.data.adjacency import counts_to_ptr, ranges
 from graphrec.data.schema import INTERACTS, edges_of
+from graphrec.data.shapes import shapes_are_fixed
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,11 @@ class Events:
         """The length of each event's whole history."""
         return self.start - self.ptr[self.user]
 
+    @cached_property
+    def longest(self) -> int:
+        """The most events that a user has."""
+        return int(self.ptr.diff().max())
+
     def queries(self, index: Tensor, length: int) -> Queries:
         """The queries that the events at ``index`` answer."""
         return self.queries_before(self.user[index], self.start[index], self.time[index], length)
@@ -96,11 +103,12 @@ class Events:
     def queries_before(self, user: Tensor, end: Tensor, time: Tensor, length: int) -> Queries:
         """Queries at ``time`` that read up to ``length`` of each user's positions below ``end``."""
         depth = end - self.ptr[user]
-        back = torch.arange(max(min(length, int(depth.max())), 1), device=user.device)
+        longest = self.longest if shapes_are_fixed() else int(depth.max())
+        back = torch.arange(max(min(length, longest), 1), device=user.device)
         mask = back < depth[:, None]
-        position = (end[:, None] - 1 - back) * mask
-        gap = (time[:, None] - self.time[position]) * mask
-        return Queries(user, time, self.item[position] * mask, gap, mask)
+        position = ((end - 1)[:, None] - back).mul_(mask)
+        gap = (time[:, None] - self.time.take(position)).mul_(mask)
+        return Queries(user, time, self.item.take(position).mul_(mask), gap, mask)
 
     def end_at(self, user: Tensor, time: int) -> Tensor:
         """The position after each user's last event at or before ``time``."""

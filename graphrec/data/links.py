@@ -7,9 +7,11 @@ from torch import Tensor
 from torch.nn import Buffer
 from torch.nn.functional import embedding_bag
 
-from graphrec.data.adjacency import Adjacency
+from graphrec.data.adjacency import Adjacency, counts_to_ptr, uniform_below
 from graphrec.data.cells import Cells
+from graphrec.data.rows import is_sparse, lookup
 from graphrec.data.schema import Relations, join
+from graphrec.data.shapes import shapes_are_fixed
 
 
 class Links(torch.nn.Module):
@@ -33,7 +35,8 @@ class Links(torch.nn.Module):
         self.num_features = kinds.size(1) + 2
         self.kinds = Buffer(kinds, persistent=False)
         self.log_degree = Buffer(degree.log1p() - centre, persistent=False)
-        self.norm = Buffer(degree.clamp(min=1).rsqrt()[:, None], persistent=False)
+        ends = degree[self.adjacency.row] * degree[self.adjacency.col]
+        self.weight = Buffer(ends.rsqrt(), persistent=False)
 
     def __len__(self) -> int:
         return len(self.adjacency.col)
@@ -44,10 +47,20 @@ class Links(torch.nn.Module):
         Args:
             item, query: ``[N]`` the item and the query of each event.
         """
-        event, entry = self.adjacency.entries(item)
-        neighbour = self.adjacency.col.index_select(0, entry)
-        hit, cell = cells.find(query.index_select(0, event), neighbour)
-        event, entry, neighbour = (t.index_select(0, hit) for t in (event, entry, neighbour))
+        if shapes_are_fixed():  # A popular item has more links than a query has candidates.
+            neighbour = cells.items()[query]
+            entry = self.adjacency.find(item[:, None], neighbour)
+            hit, cell = cells.find(query[:, None], torch.where(entry >= 0, neighbour, -1))
+            event, entry, neighbour = (
+                hit // entry.size(1),
+                entry.flatten().relu(),
+                neighbour.flatten(),
+            )
+        else:
+            event, entry = self.adjacency.entries(item)
+            neighbour = self.adjacency.col.index_select(0, entry)
+            hit, cell = cells.find(query.index_select(0, event), neighbour)
+            event, entry, neighbour = (t.index_select(0, hit) for t in (event, entry, neighbour))
         ends = self.log_degree[torch.stack([item[event], neighbour], dim=1)]
         return torch.stack([event, cell]), torch.cat([self.kinds.index_select(0, entry), ends], 1)
 
@@ -57,20 +70,42 @@ class Links(torch.nn.Module):
         return " and ".join(name for name, found in zip(self.names, present, strict=True) if found)
 
     def hop(self, table: Tensor, items: Tensor) -> Tensor:
-        """One degree-normalised step of ``table`` over the links, for distinct ``items``."""
-        return _NeighbourSum.apply(table * self.norm, self.adjacency, items) * self.norm[items]
+        """One degree-normalised step of ``table`` over the links, for ``items``."""
+        if is_sparse(table):
+            return self._sum(table.detach(), items) + self._drawn_gradient(table, items)
+        if torch.is_grad_enabled():
+            return lookup(_Hop.apply(table, self), items)
+        return self._sum(table, items)
+
+    def _sum(self, table: Tensor, items: Tensor | None = None) -> Tensor:
+        """The step for ``items``, or for all."""
+        links = self.adjacency
+        col, weight, ptr = links.col.data, self.weight.data, links.ptr.data
+        if items is not None:
+            entry, ptr = links.entries(items)[1], counts_to_ptr(ptr[items + 1] - ptr[items])
+            col, weight = col.index_select(0, entry), weight.index_select(0, entry)
+        return embedding_bag(col, table, ptr[:-1], mode="sum", per_sample_weights=weight)
+
+    def _drawn_gradient(self, table: Tensor, items: Tensor) -> Tensor:
+        """Zeros, with an unbiased estimate of the step's gradient from one neighbour of each item.
+
+        All their neighbours would be most of the rows of a large table.
+        """
+        begin = self.adjacency.ptr[items]
+        degree = self.adjacency.ptr[items + 1] - begin
+        entry = (begin + uniform_below(degree)).clamp_(max=len(self) - 1)
+        drawn = lookup(table, self.adjacency.col[entry]) * (self.weight[entry] * degree)[:, None]
+        return drawn - drawn.detach()
 
 
-class _NeighbourSum(torch.autograd.Function):
-    """The links are symmetric, so the gradient is one more sum, without embedding_bag's sort."""
+class _Hop(torch.autograd.Function):
+    """The step is symmetric, so its gradient is one more step, without embedding_bag's sort."""
 
     @staticmethod
-    def forward(ctx: Any, table: Tensor, links: Adjacency, items: Tensor) -> Tensor:
-        ctx.links, ctx.items = links, items
-        return links.pool(items, table.detach(), "sum")
+    def forward(ctx: Any, table: Tensor, links: Links) -> Tensor:
+        ctx.links = links
+        return links._sum(table.detach())
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
-        links = ctx.links
-        whole = grad.new_zeros(links.num_rows, grad.size(1)).index_add_(0, ctx.items, grad)
-        return embedding_bag(links.col, whole, links.ptr[:-1], mode="sum"), None, None
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        return ctx.links._sum(grad), None

@@ -6,6 +6,7 @@ from torch.nn import Buffer
 
 from graphrec.data.adjacency import Adjacency
 from graphrec.data.schema import Relations, join
+from graphrec.data.shapes import distinct, shapes_are_fixed
 
 
 class Values(torch.nn.Module):
@@ -25,7 +26,13 @@ class Values(torch.nn.Module):
         return len(self.of_item.col)
 
     def forward(self, items: Tensor) -> tuple[Tensor, Tensor]:
-        """Every value of ``items`` ``[N]``, as (place in ``items``, value)."""
+        """Every value of ``items`` ``[N]``, as (place in ``items``, value).
+
+        Under fixed shapes each item has as many, and those that it lacks are -1.
+        """
+        if shapes_are_fixed():
+            value = self.of_item.padded(items).flatten()
+            return torch.arange(len(value), device=items.device) // self.of_item.max_degree, value
         place, entry = self.of_item.entries(items)
         return place, self.of_item.col.index_select(0, entry)
 
@@ -44,13 +51,13 @@ class Values(torch.nn.Module):
               ``candidates`` ``[C]`` or ``[B, C]``
             - output: ``[B, C]``
         """
-        used, row = value.unique(return_inverse=True)
+        used, row = distinct(value)
         table = weight.new_zeros((len(used) + 1) * num_queries)  # The last row stays zero.
         table.index_add_(0, row * num_queries + query, weight)
-        row_of = used.new_full((self.of_item.num_cols,), len(used))
-        row_of[used] = torch.arange(len(used), device=used.device)
+        row_of = used.new_full((self.of_item.num_cols + 1,), len(used))
+        row_of.scatter_(0, value + 1, row)[:1].fill_(len(used))
         candidate, value = self(candidates.flatten())
-        row = row_of.index_select(0, value)
+        row = row_of.index_select(0, value + 1)
         if candidates.dim() == 1:
             rows = table.view(-1, num_queries).index_select(0, row)
             return rows.new_zeros(len(candidates), num_queries).index_add_(0, candidate, rows).t()

@@ -14,15 +14,17 @@ from graphrec.data.split import PROTOCOL_SEED, HeldOut, up_to
 from graphrec.errors import GraphrecError
 from graphrec.evaluation.metrics import by_group, intervals, metrics, rank
 from graphrec.models import Model
+from graphrec.team import Team
 
-MAX_QUERIES = 256  # In one call of the model.
-MAX_PAIRS = 2**19
+#: The most queries, and the most (query, item) pairs, in one call of the model.
+CALL_LIMITS = {"cpu": (256, 2**19), "cuda": (8192, 2**23)}
 MIN_FULL_QUERIES = 2  # An interval needs two.
 COVERAGE_AT = 10
 
 
-def queries_per_call(num_candidates: int) -> int:
-    return max(min(MAX_QUERIES, MAX_PAIRS // num_candidates), 8)
+def queries_per_call(num_candidates: int, device: torch.device) -> int:
+    queries, pairs = CALL_LIMITS[device.type]
+    return max(min(queries, pairs // num_candidates), 8)
 
 
 def checked_scores(model: Model, queries: Queries, candidates: Tensor | None, step: str) -> Tensor:
@@ -42,10 +44,10 @@ def reuse_freed_memory() -> None:
 
 
 class Evaluator:
-    """Ranks a split's held-out events for any model."""
+    """Ranks a split's held-out events for any model. The processes of a ``team`` share the work."""
 
-    def __init__(self, split: Split, device: torch.device) -> None:
-        self.split, self.device = split, device
+    def __init__(self, split: Split, device: torch.device, team: Team | None = None) -> None:
+        self.split, self.device, self.team = split, device, team or Team(device)
         self.events = split.events.to(device)
         self.test_ranks: dict[str, Tensor] = {}
         """After :meth:`results`, each test query's rank, under ``sampled`` and ``full``."""
@@ -110,23 +112,27 @@ class Evaluator:
 
     def sampled_ranks(self, model: Model, held_out: HeldOut) -> Tensor:
         """The rank of each target among its own negatives."""
-        size = queries_per_call(1 + held_out.negatives.size(1))
-        ranks = torch.empty(len(held_out.index), dtype=torch.double)
-        for rows in self.split.events.depth[held_out.index].argsort(stable=True).split(size):
-            index = held_out.index[rows].to(self.device)
-            negatives = held_out.negatives[rows].to(self.device)
+        size = queries_per_call(1 + held_out.negatives.size(1), self.device)
+        targets, drawn = held_out.index.to(self.device), held_out.negatives.to(self.device)
+        ranks = targets.new_zeros(len(targets), dtype=torch.double)
+        for rows in self.team.share(self.events.depth[targets].argsort(stable=True).split(size)):
+            index, negatives = targets[rows], drawn.index_select(0, rows)
             candidates = torch.cat([self.events.item[index, None], negatives], dim=1)
             queries = self.events.queries(index, model.history_length)
             scores = checked_scores(model, queries, candidates.clamp(min=0), "sampled ranking")
             scores.masked_fill_(candidates < 0, -torch.inf)
-            ranks[rows] = rank(scores, torch.zeros_like(index)).cpu()
-        return ranks
+            ranks[rows] = rank(scores, torch.zeros_like(index))
+        return self.team.total(ranks).cpu()
 
     def full_ranks(self, model: Model, index: Tensor) -> tuple[Tensor, float]:
         """The rank of each target in the catalogue, and the share of items in any top ten."""
-        events, ranks = self.events, []
-        shown = torch.zeros(events.num_items, dtype=torch.bool, device=self.device)
-        for chunk in index.to(self.device).split(queries_per_call(events.num_items)):
+        events, index = self.events, index.to(self.device)
+        ranks = index.new_zeros(len(index), dtype=torch.double)
+        shown = index.new_zeros(events.num_items)
+        size = queries_per_call(events.num_items, self.device)
+        for chunk, out in self.team.share(
+            list(zip(index.split(size), ranks.split(size), strict=True))
+        ):
             # A basket's members ask one query.
             start, row = events.start[chunk].unique_consecutive(return_inverse=True)
             queries = events.queries(start, model.history_length)
@@ -134,11 +140,9 @@ class Evaluator:
             if self.split.protocol.exclude_seen:
                 scores[events.seen(queries.user, start)] = -torch.inf
             top = scores.topk(min(COVERAGE_AT, events.num_items), sorted=False)
-            shown[top.indices[top.values.isfinite()]] = True
-            ranks.append(
-                rank(scores if len(start) == len(row) else scores[row], events.item[chunk])
-            )
-        return torch.cat(ranks).cpu(), shown.double().mean().item()
+            shown.index_add_(0, top.indices.flatten(), top.values.isfinite().flatten().long())
+            out.copy_(rank(scores if len(start) == len(row) else scores[row], events.item[chunk]))
+        return self.team.total(ranks).cpu(), (self.team.total(shown) > 0).double().mean().item()
 
     @contextmanager
     def _testing(self, model: Model, part: int) -> Iterator[None]:

@@ -9,7 +9,11 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from graphrec.data import Events, Queries
+from graphrec.data.rows import embedding, lookup, lookup_or_zero
+from graphrec.data.shapes import shapes_are_fixed
 from graphrec.options import ModelConfig
+
+__all__ = ["Model", "Part", "dot", "dropout", "embedding", "lookup", "lookup_or_zero"]
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,10 @@ class Model(torch.nn.Module):
     """Whether each user's first event is a training example too."""
     calibrated: ClassVar[tuple[str, ...]] = ()
     """The buffers that :meth:`calibrate` sets. A refitted model takes them over."""
+    capturable = False
+    """Whether a training step may be replayed from a CUDA graph. Then no shape and no branch in
+    :meth:`score` or :meth:`auxiliary_loss` may depend on a tensor's values. A subclass must say
+    so again."""
 
     def __init__(self, config: ModelConfig, graph: HeteroData) -> None:
         super().__init__()
@@ -59,6 +67,10 @@ class Model(torch.nn.Module):
         if candidates is None:
             candidates = torch.arange(self.num_items, device=queries.user.device)
         return self.score(queries, candidates)
+
+    def rough_score(self, queries: Queries, candidates: Tensor) -> Tensor:
+        """A cheap stand-in for :meth:`score` on shared candidates, to draw a shortlist with."""
+        raise NotImplementedError
 
     @property
     def history_length(self) -> int:
@@ -103,14 +115,16 @@ class Model(torch.nn.Module):
     def item_vectors(self, *items: Tensor) -> list[Tensor]:
         """:meth:`encode_items` for several index tensors of any shape, once for each item."""
         if self._catalogue is not None:
-            table, places = self._catalogue, list(items)
+            return [lookup(self._catalogue, index) for index in items]
+        wanted = torch.cat([index.flatten() for index in items])
+        if not shapes_are_fixed():
+            wanted, place = wanted.unique(return_inverse=True)
+        elif len(wanted) > self.num_items:
+            wanted, place = torch.arange(self.num_items, device=wanted.device), wanted
         else:
-            distinct, place = torch.cat([i.flatten() for i in items]).unique(return_inverse=True)
-            table, places = self.encode_items(distinct), place.split([i.numel() for i in items])
-        return [
-            table.index_select(0, place.flatten()).unflatten(0, index.shape)
-            for index, place in zip(items, places, strict=True)
-        ]
+            place = torch.arange(len(wanted), device=wanted.device)
+        table, places = self.encode_items(wanted), place.split([i.numel() for i in items])
+        return [lookup(table, p.view(i.shape)) for i, p in zip(items, places, strict=True)]
 
     @torch.no_grad()
     def freeze(self) -> Self:
@@ -126,21 +140,6 @@ class Model(torch.nn.Module):
         return super().train(mode)
 
 
-def embedding(*size: int, std: float = 0.01) -> torch.nn.Parameter:
-    """A normally initialised table, to be read with :func:`lookup`."""
-    return torch.nn.Parameter(torch.empty(size).normal_(std=std))
-
-
-def lookup(table: Tensor, index: Tensor) -> Tensor:
-    """``table[index]``, with a gradient that is the same in every run on CPU."""
-    return table.index_select(0, index.flatten()).view(*index.shape, *table.shape[1:])
-
-
-def lookup_or_zero(table: Tensor, index: Tensor) -> Tensor:
-    """Rows of a two-dimensional table, with zeros for the index -1, such as an unknown user's."""
-    return lookup(table, index.clamp(min=0)) * (index >= 0)[..., None]
-
-
 def dot(query: Tensor, items: Tensor) -> Tensor:
     """Products ``[B, C]`` of queries ``[B, d]`` with items ``[C, d]`` or ``[B, C, d]``."""
     return query @ items.t() if items.dim() == 2 else (items @ query[:, :, None]).squeeze(2)
@@ -150,6 +149,8 @@ def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
     """Dropout with four decisions for each random draw. On CPU, torch's is five times slower."""
     if not training or not rate:
         return x
+    if x.is_cuda:
+        return torch.nn.functional.dropout(x, rate)
     bits = x.new_empty((x.numel() + 3) // 4, dtype=torch.long).random_(-(2**63), None)
     draws = bits.view(torch.int16)[: x.numel()].view(x.shape)
     return x * (draws >= int(rate * 2**16) - 2**15).to(x.dtype).mul_(1 / (1 - rate))

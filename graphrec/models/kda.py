@@ -3,19 +3,28 @@
 from typing import Any, ClassVar, Literal, Self
 
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 from torch import Tensor
-from torch.nn.functional import softplus
+from torch.nn.functional import pad, softplus
 from torch_geometric.data import HeteroData
 
 from graphrec.data import INTERACTS, Events, Queries, Relations
 from graphrec.data.adjacency import Adjacency, counts_to_ptr
 from graphrec.data.gaps import gap_histogram, neighbour_gaps
+from graphrec.data.related import Related
 from graphrec.data.schema import join
 from graphrec.data.triplets import TripletSampler
-from graphrec.models.base import Model, Part, embedding, lookup, lookup_or_zero
-from graphrec.nn import CrossRelationAttention, DistMult, RelationalHistoryConv, TransE, log_gap
-from graphrec.options import ModelConfig
+from graphrec.models.base import Model, Part, dot, embedding, lookup, lookup_or_zero
+from graphrec.nn import (
+    CrossRelationAttention,
+    DistMult,
+    FourierDecay,
+    RelationalHistoryConv,
+    TransE,
+    WeibullDecay,
+    log_gap,
+)
+from graphrec.options import ModelConfig, Space
 
 FACTORED_FROM = 12  # Candidates a query from which the factored attention is the faster.
 BLOCK_PAIRS = {"cpu": 4096}  # Pairs scored at once in evaluation, to stay in cache.
@@ -34,6 +43,9 @@ class KDAConfig(ModelConfig):
             "dropout": 0.0,
             "loss": "bpr",
             "negatives": 1,
+            "shared_negatives": False,
+            "pooling": "average",
+            "gamma": None,
             "patience": 10,
             "averaging": 0.0,
             "ties": "input",
@@ -42,10 +54,16 @@ class KDAConfig(ModelConfig):
             "category_level": 0,
         }
     }
+    space: ClassVar[Space] = ModelConfig.space | {
+        "dropout": [0.0, 0.1, 0.3, 0.5],
+        "gamma": (0.01, 10.0),
+        "layers": [1, 2, 3],
+        "pooling": ["average", "max"],
+    }
 
     dim: PositiveInt = 64
     """Size of the embeddings."""
-    layers: PositiveInt = 1
+    layers: NonNegativeInt = 1
     """Self-attention layers, which share their weights."""
     heads: PositiveInt = 4
     """Self-attention heads."""
@@ -63,13 +81,21 @@ class KDAConfig(ModelConfig):
     """Points of the DFT behind the decay."""
     frequencies: Literal["dft", "random"] = "dft"
     """Start the decay from the training gaps, or at random."""
+    decay: Literal["fourier", "global", "weibull", "none"] = "fourier"
+    """A Fourier decay for each relation, one for all of them, a Weibull density, or no decay."""
+    intensity: Literal["soft", "hard"] = "soft"
+    """Weigh past items by the score function, or average those that the graph relates."""
+    relation_values: bool = True
+    """Add the candidate's attribute value to each relation's vector."""
     execution: Literal["batched", "scatter"] = "batched"
     """Aggregate histories with batched products, or edge by edge. The results are equal."""
 
     @model_validator(mode="after")
-    def _heads_divide_dim(self) -> Self:
+    def _consistent(self) -> Self:
         if self.dim % self.heads:
             raise ValueError(f"heads ({self.heads}) must divide dim ({self.dim}).")
+        if self.intensity == "hard" and self.execution == "scatter":
+            raise ValueError("intensity hard needs execution batched.")
         return self
 
 
@@ -91,26 +117,32 @@ class KDA(Model):
         stored = sum(edges.size(1) for edges in links + attributes)
         self.gamma = stored / graph[INTERACTS].num_edges if config.gamma is None else config.gamma
         item, value, attribute = join(attributes)
-        count, first = len(self.relation_names), 1 + len(links)
-        # Row item * count + relation holds values; the last value, None, stands in for a link's.
-        valueless = (torch.arange(self.num_items)[:, None] * count + torch.arange(first)).flatten()
-        none = max(relations.num_values, 1)
+        self.num_attributes, num_values = len(attributes), max(relations.num_values, 1)
         self.item_values = Adjacency(
-            torch.cat([item * count + first + attribute, valueless]),
-            torch.cat([value, torch.full_like(valueless, none)]),
-            (self.num_items * count, none + 1),
+            item * len(attributes) + attribute,
+            value,
+            (self.num_items * len(attributes), num_values),
         )
+        if config.intensity == "hard":
+            self.related = Related(relations)
 
         self.user = embedding(self.num_users, config.dim)
         self.item = embedding(self.num_items, config.dim)
         self.item_bias = embedding(self.num_items)
-        self.value = embedding(none, config.dim)
+        self.value = embedding(num_values, config.dim)
         self.no_value = embedding(config.dim)
         score = DistMult() if config.score_function == "distmult" else TransE()
-        self.conv = RelationalHistoryConv(config.dim, count, score, config.dft_points)
-        self.attention = CrossRelationAttention(
-            config.dim, config.heads, config.layers, config.dropout
-        )
+        count = len(self.relation_names)
+        decay: FourierDecay | WeibullDecay | None = None
+        if config.decay == "weibull":
+            decay = WeibullDecay(count)
+        elif config.decay == "global":
+            decay = FourierDecay(1, config.dft_points)
+        self.conv = RelationalHistoryConv(config.dim, count, score, config.dft_points, decay)
+        if config.layers:
+            self.attention = CrossRelationAttention(
+                config.dim, config.heads, config.layers, config.dropout
+            )
         if config.pooling == "attention":
             self.relation_attention = torch.nn.Sequential(
                 torch.nn.Linear(config.dim, config.attention_dim),
@@ -118,23 +150,31 @@ class KDA(Model):
                 torch.nn.Linear(config.attention_dim, 1, bias=False),
             )
 
+    @property
+    def capturable(self) -> bool:  # type: ignore[override]
+        return self.config.execution == "batched"
+
     def initialize(self, graph: HeteroData) -> None:
         if self.config.frequencies == "dft":
             gaps = neighbour_gaps(Events.of(graph), Relations.of(graph))
-            counts = [gap_histogram(seconds, self.config.dft_points) for seconds in gaps]
-            self.conv.decay.initialize(torch.stack(counts))
+            counts = torch.stack([gap_histogram(each, self.config.dft_points) for each in gaps])
+            self.conv.decay.initialize(counts[: self.conv.decay.num_relations])
 
     def encode_items(self, items: Tensor) -> Tensor:
         return self._values(items).transpose(0, 1)
 
     def _values(self, items: Tensor) -> Tensor:
         """The mean value of items ``[*, C]`` for every relation, as ``[*, M, C, dim]``."""
-        count = len(self.relation_names)
+        count = len(self.relation_names) if self._catalogue is not None else self.num_attributes
         rows = items.unsqueeze(-2) * count + torch.arange(count, device=items.device)[:, None]
         if self._catalogue is not None:
             return lookup(self._catalogue.flatten(0, 1), rows)
-        table = torch.cat([self.value, self.no_value[None]])
-        return self.item_values.pool(rows.flatten(), table).unflatten(0, rows.shape)
+        shape = (*items.shape[:-1], len(self.relation_names) - count, items.size(-1), -1)
+        links = self.no_value.expand(shape)  # The value None stands in for a link's.
+        if not count:
+            return links
+        own = self.item_values.pool(rows.flatten(), self.value).unflatten(0, rows.shape)
+        return torch.cat([links, own], dim=-3)
 
     def score(self, queries: Queries, candidates: Tensor) -> Tensor:
         if torch.is_grad_enabled():
@@ -153,34 +193,64 @@ class KDA(Model):
         return out
 
     def _score(self, queries: Queries, candidates: Tensor) -> Tensor:
-        history, target, gap, value = self._inputs(queries, candidates)
+        history, target = lookup(self.item, queries.history), lookup(self.item, candidates)
         if self.config.execution == "scatter":
-            context = self.attention(self._scatter(history, target, queries.mask, gap, value))
-        elif candidates.size(-1) >= FACTORED_FROM:
-            weight = self.conv.dense_weights(history, target, queries.mask, gap, value)
+            context = self._attend(self._scatter(queries, candidates, history, target))
+        elif candidates.size(-1) >= FACTORED_FROM and self.config.layers:
+            weight = self._weights(queries, candidates, history, target)
             context = self.attention.factored(weight, history)
         else:
-            context = self.attention(self.conv.dense(history, target, queries.mask, gap, value))
+            weight = self._weights(queries, candidates, history, target)
+            context = self._attend(self.conv.dense_sum(weight, history))
         user = lookup_or_zero(self.user, queries.user)
         intent = user[:, None] + self._pool(context, user)
         return (intent * target).sum(-1) + lookup(self.item_bias, candidates)  # Eq. 2
 
-    def _inputs(self, queries: Queries, candidates: Tensor) -> tuple[Tensor, ...]:
-        history, target = lookup(self.item, queries.history), lookup(self.item, candidates)
-        return history, target, log_gap(queries.gap, history.dtype), self._values(candidates)
+    def rough_score(self, queries: Queries, candidates: Tensor) -> Tensor:
+        """Eq. 2 with one intent for all candidates: every past item has the same intensity."""
+        history, user = lookup(self.item, queries.history), lookup_or_zero(self.user, queries.user)
+        even = queries.mask / queries.mask.sum(1, keepdim=True).clamp(min=1)
+        weight = even[:, :, None, None] * self.conv.dense_decay(queries.mask, self._gap(queries))
+        weight = weight.expand(-1, -1, len(self.relation_names), -1)
+        intent = user + self._pool(self._attend(self.conv.dense_sum(weight, history)), user)[:, 0]
+        return dot(intent, lookup(self.item, candidates)) + lookup(self.item_bias, candidates)
+
+    def _gap(self, queries: Queries) -> Tensor | None:
+        return None if self.config.decay == "none" else log_gap(queries.gap, self.item.dtype)
+
+    def _attend(self, context: Tensor) -> Tensor:
+        return self.attention(context) if self.config.layers else context
+
+    def _weights(
+        self, queries: Queries, candidates: Tensor, history: Tensor, target: Tensor
+    ) -> Tensor:
+        """Intensity times decay ``[B, L, M, C]``."""
+        mask, gap = queries.mask, self._gap(queries)
+        if self.config.intensity == "soft":
+            value = self._values(candidates) if self.config.relation_values else None
+            return self.conv.dense_weights(history, target, mask, gap, value)
+        related = pad(self.related(queries.history, candidates), (0, 0, 1, 0), value=True)
+        related = (related & mask[:, :, None, None]).to(history.dtype)
+        return (
+            related / related.sum(1, keepdim=True).clamp(min=1) * self.conv.dense_decay(mask, gap)
+        )
 
     def _scatter(
-        self, history: Tensor, target: Tensor, mask: Tensor, gap: Tensor, value: Tensor
+        self, queries: Queries, candidates: Tensor, history: Tensor, target: Tensor
     ) -> Tensor:
         """Message passing from each history event to each of its query's candidates."""
+        mask, gap, value = queries.mask, self._gap(queries), None
         (batch, length), width = mask.shape, target.size(-2)
         mask = mask[:, None].expand(-1, width, -1)
         row, column, back = mask.nonzero(as_tuple=True)
         edge_index = torch.stack([row * length + back, row * width + column])
         x = (history.flatten(0, 1), target.expand(batch, -1, -1).flatten(0, 1))
-        value = value.transpose(-3, -2).expand(batch, -1, -1, -1).flatten(0, 1)
-        ptr = counts_to_ptr(mask.sum(2).flatten())
-        return self.conv(x, edge_index, gap[row, back], value, ptr).unflatten(0, (batch, width))
+        if self.config.relation_values:
+            value = (
+                self._values(candidates).transpose(-3, -2).expand(batch, -1, -1, -1).flatten(0, 1)
+            )
+        gap, ptr = None if gap is None else gap[row, back], counts_to_ptr(mask.sum(2).flatten())
+        return self.conv(x, edge_index, gap, value, ptr).unflatten(0, (batch, width))
 
     def _pool(self, context: Tensor, user: Tensor) -> Tensor:
         """Eq. 11-14, from ``[B, C, M, dim]`` to ``[B, C, dim]``."""
@@ -196,16 +266,19 @@ class KDA(Model):
         if not len(self.triplets) or not self.gamma:
             return None
         head, tail, relation, value = self.triplets(batch_size, generator)
-        vector = lookup_or_zero(self.value, value) + (value < 0)[:, None] * self.no_value
-        vector = vector + lookup(self.conv.relation, relation + 1)  # Eq. 23
+        vector = lookup(self.conv.relation, relation + 1)
+        if self.config.relation_values:  # Eq. 23
+            vector = (
+                vector + lookup_or_zero(self.value, value) + (value < 0)[:, None] * self.no_value
+            )
         heads, tails = lookup(self.item, torch.stack([head, tail]))
         true, false = self.conv.score(heads, vector[:, None], tails).unbind(1)
         return self.gamma * softplus(false - true).mean()
 
     def explain(self, query: Queries, item: Tensor) -> list[Part]:
         """Intensity times decay, for each past item and relation."""
-        history, target, gap, value = self._inputs(query, item)
-        weight = self.conv.dense_weights(history, target, query.mask, gap, value)[0, :, :, 0]
+        history, target = lookup(self.item, query.history), lookup(self.item, item)
+        weight = self._weights(query, item, history, target)[0, :, :, 0]
         return [
             Part("attention", share, event, name)
             for event, shares in enumerate(weight[query.mask[0]].tolist())

@@ -1,7 +1,7 @@
 """TRAIL: temporal relational aggregation over item links. docs/trail.md has the equations."""
 
 from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -13,21 +13,29 @@ from graphrec.data import Events, Queries, Relations
 from graphrec.data.cells import Cells
 from graphrec.data.cooccurrence import MinedLinks
 from graphrec.data.links import Links
+from graphrec.data.shapes import real_cells, shapes_are_fixed
 from graphrec.data.split import MAX_REPEAT_SHARE
 from graphrec.data.trend import TrendIndex, decay_rates
 from graphrec.data.values import Values
 from graphrec.models.base import Model, Part, dot, dropout, embedding, lookup
 from graphrec.nn import HistoryPooling, LinkedHistoryConv, TrendScore, fourier_basis
-from graphrec.options import ModelConfig
+from graphrec.options import ModelConfig, Space
 
 TIME_FEATURES = 64
 MIN_STEPS = 100  # A small log gets smaller batches, so that an epoch has about this many.
 DENSE_FROM = 30  # Training events an item from which less regularisation validates better.
 LARGE_BASKET = 5
+MAX_CAPTURED = 2**24  # (Event, candidate) pairs in a step, past which padding costs too much.
 NOTABLE = 1.0  # What past items must add to a score to be given as its reason.
 
 
 class TrailConfig(ModelConfig):
+    space: ClassVar[Space] = ModelConfig.space | {
+        "dropout": [0.1, 0.2, 0.3, 0.5, 0.7],
+        "history": [10, 20, 30, 50],
+        "mined_links": [0, 10, 30],
+    }
+
     patience: PositiveInt = 3
     lr: PositiveFloat = 3e-3
     weight_decay: NonNegativeFloat = 1e-5
@@ -62,6 +70,7 @@ class History(NamedTuple):
     """A batch's real events ``[N]``, and what the model makes of them."""
 
     query: Tensor
+    """Under fixed shapes the padding is among the events, and its query is -1."""
     back: Tensor
     item: Tensor
     state: Tensor
@@ -129,6 +138,12 @@ class Trail(Model):
         return defaults
 
     @property
+    def capturable(self) -> bool:  # type: ignore[override]
+        config = self.config
+        width = config.negatives + (config.batch_size if config.shared_negatives else 1)
+        return config.batch_size * config.history * width <= MAX_CAPTURED
+
+    @property
     def history_length(self) -> int:
         return max(self.config.history, self.config.repeat_history)
 
@@ -153,7 +168,10 @@ class Trail(Model):
             out += cells.grid(conv((state, None), edge_index, edge_attr, (len(state), len(cells))))
         if self.config.shared_values and len(self.values):
             event, value, weight = self._value_weights(history)
-            out += self.values.spread(weight, history.query[event], value, candidates, len(queries))
+            query = history.query[event]
+            out += self.values.spread(
+                weight * (query >= 0), query.relu(), value, candidates, len(queries)
+            )
         if self.config.trend:
             out += self._trend(queries, history, candidates)
         return out
@@ -161,16 +179,18 @@ class Trail(Model):
     def _read(self, queries: Queries, candidates: Tensor) -> tuple[History, Tensor]:
         """Encodes the histories. Also returns the candidates' vectors, which share the work."""
         queries, rate = queries.latest(self.config.history), self.config.dropout
-        query, back = queries.mask.nonzero(as_tuple=True)
-        item = queries.history[query, back]
+        query, back = real_cells(queries.mask)
+        item, shape = queries.history[query, back], queries.mask.shape
         vector, target = self.item_vectors(item, candidates)
         position = lookup(self.position, back).chunk(2, dim=1)
         age = self.age(self._time_features(queries.gap[query, back])).chunk(2, dim=1)
         token = self.norm(position[0].add(vector, alpha=4).add_(age[0], alpha=0.5))
         token = dropout(token, rate, self.training)
-        pooled = self.pool(token, queries.mask)
+        pooled = self.pool(token.view(*shape, -1) if shapes_are_fixed() else token, queries.mask)
         taste = dropout(pooled, rate, self.training)
-        state = self.state((position[1] + age[1]).add_(token + lookup(taste, query), alpha=0.3))
+        state = self.state(
+            (position[1] + age[1]).add_(token + lookup(taste, query.relu()), alpha=0.3)
+        )
         latest = self._time_features(queries.gap[:, 0]) * queries.mask[:, :1]
         return History(
             query, back, item, state.relu_(), taste, torch.cat([pooled, latest], 1)
@@ -190,12 +210,12 @@ class Trail(Model):
             yield Route("mined", self.mined_conv, back, state, *edges)
         if self.config.repeat_history:
             queries = queries.latest(self.config.repeat_history)
-            query, back = queries.mask.nonzero(as_tuple=True)
+            query, back = real_cells(queries.mask)
             hit, cell = cells.find(query, queries.history[query, back])
             query, back = query[hit], back[hit]
             depth = torch.stack([back, queries.mask.sum(1)[query]], dim=1).to(taste.dtype).log1p()
             features = torch.cat([self._time_features(queries.gap[query, back]), depth], dim=1)
-            state = self.repeat_state(features).add(lookup(taste, query), alpha=0.3).relu_()
+            state = self.repeat_state(features).add(lookup(taste, query.relu()), alpha=0.3).relu_()
             edge_index = torch.stack([torch.arange(len(cell), device=cell.device), cell])
             yield Route("repeat", self.repeat_conv, back, state, edge_index, None)
 
@@ -209,7 +229,7 @@ class Trail(Model):
 
     def _trend(self, queries: Queries, history: History, candidates: Tensor) -> Tensor:
         time = queries.time
-        at_once = candidates.dim() == 1 and bool((time == time[0]).all())
+        at_once = candidates.dim() == 1 and not self.training and bool((time == time[0]).all())
         return self.trend(history.mood, self.counts(time[:1] if at_once else time, candidates))
 
     def explain(self, query: Queries, item: Tensor) -> list[Part]:

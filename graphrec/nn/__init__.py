@@ -8,6 +8,7 @@ from graphrec.nn.kge import DistMult, TransE
 from graphrec.nn.linked_history_conv import LinkedHistoryConv
 from graphrec.nn.relational_history_conv import RelationalHistoryConv
 from graphrec.nn.trend_score import TrendScore
+from graphrec.nn.weibull_decay import WeibullDecay
 
 __all__ = [
     "AdaptiveTranslation",
@@ -19,6 +20,7 @@ __all__ = [
     "RelationalHistoryConv",
     "TransE",
     "TrendScore",
+    "WeibullDecay",
     "fourier_basis",
     "log_gap",
 ]

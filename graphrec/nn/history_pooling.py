@@ -17,7 +17,7 @@ class HistoryPooling(torch.nn.Module):
 
     Shapes:
         - input: ``x`` ``[N, channels]``, the events in the order of the ``N`` true entries of
-          ``mask`` ``[B, L]``, as ``to_dense_batch`` lays them out
+          ``mask`` ``[B, L]``, as ``to_dense_batch`` lays them out; or padded, ``[B, L, channels]``
         - output: ``[B, channels]``; with ``return_attention_weights``, also ``[B, heads, L]``
     """
 
@@ -36,9 +36,12 @@ class HistoryPooling(torch.nn.Module):
     def forward(
         self, x: Tensor, mask: Tensor, return_attention_weights: bool = False
     ) -> Tensor | tuple[Tensor, Tensor]:
-        place = mask.flatten().nonzero().squeeze(1)
-        padded = x.new_zeros(mask.numel(), self.channels).index_add_(0, place, x)
-        padded, padding = padded.unflatten(0, mask.shape), ~mask[:, None]
+        if x.dim() == 3:
+            padded = x * mask[:, :, None]
+        else:
+            place = mask.flatten().nonzero().squeeze(1)
+            padded = x.new_zeros(mask.numel(), self.channels).index_add_(0, place, x)
+        padded, padding = padded.view(*mask.shape, -1), ~mask[:, None]
         logits = self.attention(padded).mT
         weights = logits.masked_fill(padding, torch.finfo(logits.dtype).min).softmax(2)
         pooled = weights @ padded

@@ -6,6 +6,7 @@ from torch_geometric.utils import softmax
 
 from graphrec.nn.fourier_decay import FourierDecay
 from graphrec.nn.kge import DistMult, TransE
+from graphrec.nn.weibull_decay import WeibullDecay
 
 
 class RelationalHistoryConv(MessagePassing):
@@ -25,6 +26,7 @@ class RelationalHistoryConv(MessagePassing):
         num_relations: Number of relation types :math:`M`.
         score: The score function :math:`\mathrm{Rel}`. By default, :class:`DistMult`.
         num_points: Points of the :class:`FourierDecay` :math:`f`.
+        decay: Another decay in its place, for each relation or one for all.
 
     Shapes:
         - input: ``x`` ``[N, channels]``, or ``([N_s, channels], [N_t, channels])`` if bipartite;
@@ -40,12 +42,13 @@ class RelationalHistoryConv(MessagePassing):
         num_relations: int,
         score: DistMult | TransE | None = None,
         num_points: int = 64,
+        decay: FourierDecay | WeibullDecay | None = None,
     ) -> None:
         super().__init__(aggr="sum", node_dim=0)
         self.channels, self.num_relations = channels, num_relations
         self.score = score or DistMult()
         self.relation = torch.nn.Parameter(torch.empty(num_relations, channels))
-        self.decay = FourierDecay(num_relations, num_points)
+        self.decay = decay or FourierDecay(num_relations, num_points)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -82,14 +85,13 @@ class RelationalHistoryConv(MessagePassing):
         return weight[:, :, None] * x_j[:, None, :]
 
     def dense(
-        self, history: Tensor, target: Tensor, mask: Tensor, gap: Tensor, value: OptTensor = None
+        self, history: Tensor, target: Tensor, mask: Tensor, gap: OptTensor, value: OptTensor = None
     ) -> Tensor:
         """The layer's output ``[B, C, M, channels]``. The arguments are :meth:`dense_weights`'s."""
-        weight = self.dense_weights(history, target, mask, gap, value)
-        return (weight.mT.flatten(2).mT @ history).unflatten(1, (-1, self.num_relations))
+        return self.dense_sum(self.dense_weights(history, target, mask, gap, value), history)
 
     def dense_weights(
-        self, history: Tensor, target: Tensor, mask: Tensor, gap: Tensor, value: OptTensor = None
+        self, history: Tensor, target: Tensor, mask: Tensor, gap: OptTensor, value: OptTensor = None
     ) -> Tensor:
         """Intensity times decay ``[B, L, M, C]``, with the targets innermost for speed.
 
@@ -97,7 +99,7 @@ class RelationalHistoryConv(MessagePassing):
             history: ``[B, L, channels]``
             target: ``[B, C, channels]``, or ``[C, channels]`` shared by all histories.
             mask: ``[B, L]``, true for real events.
-            gap: ``[B, L]``
+            gap: ``[B, L]``. Without it nothing decays.
             value: ``[B, M, C, channels]`` or ``[M, C, channels]``
         """
         relation = self.relation[:, None] if value is None else self.relation[:, None] + value
@@ -105,10 +107,17 @@ class RelationalHistoryConv(MessagePassing):
         logits = self.score.pairwise(history, relation.flatten(-3, -2), tail.flatten(-3, -2))
         padding = ~mask[:, :, None]
         intensity = logits.masked_fill_(padding, torch.finfo(logits.dtype).min).softmax(dim=1)
-        real = mask.flatten().nonzero().squeeze(1)
-        decay = self.decay(gap.flatten().index_select(0, real))
-        decay = decay.new_zeros(mask.numel(), self.num_relations).index_add_(0, real, decay)
-        return intensity.unflatten(2, (self.num_relations, -1)) * decay.view(*mask.shape, -1, 1)
+        return intensity.unflatten(2, (self.num_relations, -1)) * self.dense_decay(mask, gap)
+
+    def dense_decay(self, mask: Tensor, gap: OptTensor) -> Tensor:
+        """``[B, L, M or 1, 1]``, with zeros for the padding."""
+        real = mask[:, :, None]
+        return (real if gap is None else self.decay(gap * mask) * real)[..., None]
+
+    @staticmethod
+    def dense_sum(weight: Tensor, history: Tensor) -> Tensor:
+        """The ``history`` summed by ``weight`` ``[B, L, M, C]``, as ``[B, C, M, channels]``."""
+        return (weight.mT.flatten(2).mT @ history).unflatten(1, (-1, weight.size(2)))
 
     def __repr__(self) -> str:
         name = type(self).__name__

@@ -15,7 +15,6 @@ from graphrec.data import Split
 from graphrec.data.labels import Labels
 from graphrec.datasets.resolve import Data, load_data
 from graphrec.errors import GraphrecError
-from graphrec.evaluation import Evaluator
 from graphrec.models import Model, RecentPop
 from graphrec.options import ModelConfig
 from graphrec.runs.destination import claim
@@ -23,6 +22,7 @@ from graphrec.runs.progress import Progress
 from graphrec.runs.recommender import Recommender
 from graphrec.runs.run import INDEX, Run
 from graphrec.runs.settings import Settings, find_device
+from graphrec.team import Team, join
 from graphrec.training import Checkpoint, Trainer, seeded
 
 
@@ -36,6 +36,7 @@ def fit(
     resume: bool = False,
     refit: bool = False,
     device: str | torch.device = "auto",
+    distributed: bool = False,
     progress: bool = True,
     **options: Any,
 ) -> Recommender:
@@ -49,6 +50,8 @@ def fit(
         overwrite: Replace a run that is already in ``out``.
         resume: Continue from the checkpoint of ``out``, with the same data and options.
         refit: After testing, train again on all events, for as many epochs as validated best.
+        distributed: Train together with the other processes that ``torchrun`` started. Only the
+            first prints and writes.
         progress: Show progress and notices on standard error.
         **options: The flags of ``graphrec fit``, with underscores: ``min_item_events=5``.
     """
@@ -57,22 +60,25 @@ def fit(
     folder = None if out is None else Path(out).expanduser()
     if resume and folder is None:
         raise GraphrecError("--resume needs the --out folder of the training to continue.")
-    with claim(folder, overwrite, resume) if folder else nullcontext() as path:
+    team = join(device) if distributed else Team(device)
+    writes = folder if team.leads else None
+    with claim(writes, overwrite, resume) if writes else nullcontext(Path()) as path:
         run = _prepare(data, settings, recipe, refit)
-        checkpoint = Checkpoint(path, run.source["stamp"]) if path else None
-        if resume and folder and checkpoint and (done := _finished(folder, run, checkpoint)):
-            return Recommender(done, device)
-        with Progress(progress) as shown:
+        _check_same_job(run, team)
+        checkpoint = Checkpoint(path, run.source["stamp"], team) if folder else None
+        if resume and checkpoint and (done := _finished(writes, run, checkpoint)):
+            return Recommender(done, team.device)
+        with Progress(progress and team.leads) as shown:
             shown.describe(run.source["name"], run.split, run.labels.dropped, run.model.notes)
-            _train_and_test(run, device, checkpoint, shown)
+            _train_and_test(run, team, checkpoint, shown)
             if refit and not run.metrics.get("interrupted"):
-                run = _refit(run, device, shown)
+                run = _refit(run, team, shown)
         run.metrics["seconds"]["total"] = time.perf_counter() - began
-        if folder and path:
-            run.save(folder, overwrite or resume)
+        if writes:
+            run.save(writes, overwrite or resume)
             if not run.metrics.get("interrupted"):
                 path.unlink(missing_ok=True)
-    return Recommender(run, device)
+    return Recommender(run, team.device)
 
 
 def _prepare(data: Data, settings: Settings, recipe: str | None, refit: bool) -> Run:
@@ -92,13 +98,28 @@ def _prepare(data: Data, settings: Settings, recipe: str | None, refit: bool) ->
     return Run(settings.name, build(settings.model, config, split), split, labels, source, {})
 
 
-def _finished(folder: Path, run: Run, checkpoint: Checkpoint) -> Run | None:
-    """The saved run, if the training to resume has already ended."""
-    if checkpoint.path.exists() or not (folder / INDEX).exists():
-        return None
-    saved = Run.open(folder, type(run.model))
-    checkpoint.check(saved.source["stamp"])
-    return None if saved.metrics.get("interrupted") else saved
+def _check_same_job(run: Run, team: Team) -> None:
+    own = run.source["stamp"]
+    leaders = team.facts_from_leader(own)
+    differing = [name for name, value in own.items() if leaders.get(name) != value]
+    if team.total(torch.tensor(len(differing), device=team.device)):
+        found = f"its {differing[0]}" if differing else "another process"
+        raise GraphrecError(
+            f"Every process needs the same data and options, but {found} differs from the first's."
+        )
+
+
+def _finished(folder: Path | None, run: Run, checkpoint: Checkpoint) -> Run | None:
+    """The saved run, if the training to resume has already ended. Only a leader has a folder."""
+    saved = None
+    if folder and not checkpoint.path.exists() and (folder / INDEX).exists():
+        saved = Run.open(folder, type(run.model))
+        checkpoint.check(saved.source["stamp"])
+        saved = None if saved.metrics.get("interrupted") else saved
+    if state := checkpoint.team.tensors_from_leader(saved.model.state_dict() if saved else {}):
+        run.model.load_state_dict(state)
+        return saved or run
+    return None
 
 
 def build(kind: type[Model], config: ModelConfig, split: Split) -> Model:
@@ -109,17 +130,12 @@ def build(kind: type[Model], config: ModelConfig, split: Split) -> Model:
     return model
 
 
-def _train_and_test(
-    run: Run, device: torch.device, checkpoint: Checkpoint | None, shown: Progress
-) -> None:
-    trainer = Trainer(run.model, run.split, device, checkpoint)
-    epochs = trainer.fit(shown.step)
+def _train_and_test(run: Run, team: Team, checkpoint: Checkpoint | None, shown: Progress) -> None:
+    trainer = Trainer(run.model, run.split, team.device, checkpoint, team)
+    epochs, evaluator = trainer.fit(shown.step), trainer.evaluator
     shown.status("Ranking the held-out events")
-    evaluator, baseline = (
-        Evaluator(run.split, device),
-        RecentPop(ModelConfig(), run.split.train_graph),
-    )
-    Trainer(baseline, run.split, device).fit()
+    baseline = RecentPop(ModelConfig(), run.split.train_graph)
+    Trainer(baseline, run.split, team.device, team=team).fit()
     run.metrics = evaluator.results(run.model) | {
         "baseline": {"model": "recent-pop", "test": evaluator.results(baseline)["test"]},
         "epochs": epochs,
@@ -130,12 +146,12 @@ def _train_and_test(
         run.metrics["interrupted"] = True
 
 
-def _refit(run: Run, device: torch.device, shown: Progress) -> Run:
+def _refit(run: Run, team: Team, shown: Progress) -> Run:
     split, config = Split.whole(run.split.graph, run.split.protocol), run.model.config
     model, epochs = build(type(run.model), config, split), run.metrics["best_epoch"]
     shown.restart("Training again on all events")
     try:
-        Trainer(model, split, device).repeat(epochs, shown.step)
+        Trainer(model, split, team.device, team=team).repeat(epochs, shown.step)
     except KeyboardInterrupt:
         return replace(run, metrics=run.metrics | {"interrupted": True})
     shown.status("Finishing")

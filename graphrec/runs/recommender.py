@@ -1,6 +1,7 @@
 """A trained run in use: raw ids in, DataFrames out."""
 
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,17 +12,17 @@ import torch
 from torch import Tensor
 
 from graphrec.data import Events, Queries
-from graphrec.data.cells import Cells
 from graphrec.datasets.reading.own_tables import Table
 from graphrec.errors import GraphrecError
 from graphrec.evaluation import Evaluator
-from graphrec.evaluation.evaluator import checked_scores, queries_per_call
+from graphrec.evaluation.evaluator import queries_per_call
 from graphrec.models import Model
 from graphrec.runs.catalogue import in_categories, related_items
 from graphrec.runs.explanation import Explanation, describe
 from graphrec.runs.export import write_frames
 from graphrec.runs.growth import grow
-from graphrec.runs.histories import Batch, Histories, nodes
+from graphrec.runs.histories import Histories, nodes
+from graphrec.runs.ranking import Best, best_items
 from graphrec.runs.run import Run
 from graphrec.runs.settings import find_device
 
@@ -97,6 +98,7 @@ class Recommender:
         allow_categories: Any = None,
         block_categories: Any = (),
         reasons: bool = False,
+        shortlist: int = 0,
     ) -> Iterator[pd.DataFrame]:
         """Recommendations for a few hundred users at a time.
 
@@ -112,9 +114,15 @@ class Recommender:
             block, block_categories: Never recommend these. A category may also be another
                 attribute's value, as in ``brand=Acme``.
             reasons: Add a ``reason`` column with each score's largest cause.
+            shortlist: For a costly model such as KDA: choose this many items cheaply, and rank
+                only those. With 0, or a model that needs no shortlist, the ranking is exact.
         """
         if not isinstance(top, int | np.integer) or top < 1:
             raise GraphrecError(f"top is {top!r}. It must be a whole number of at least 1.")
+        if not isinstance(shortlist, int | np.integer) or (shortlist and shortlist < top):
+            raise GraphrecError(
+                f"shortlist is {shortlist!r}. It must be 0, or at least top ({top})."
+            )
         keep = ~self._mask(block, block_categories)
         if allow is not None or allow_categories is not None:
             keep &= self._mask(allow, allow_categories)
@@ -124,8 +132,14 @@ class Recommender:
             raise GraphrecError("No item is left after the allowed and blocked items are applied.")
         items = keep.nonzero().squeeze(1).to(self.device)
         unseen = candidates is None and bool(self.run.split.protocol.exclude_seen)
-        for batch in self._histories.batches(user, history, at, queries_per_call(len(items))):
-            yield self._best(batch, items, top, unseen, reasons)
+        if shortlist >= len(items) or type(self.model).rough_score is Model.rough_score:
+            shortlist = 0
+        if shortlist:
+            print(f"Ranking a shortlist of {shortlist:,} of {len(items):,} items.", file=sys.stderr)
+        size = queries_per_call(len(items), self.device)
+        for names, queries, seen in self._histories.batches(user, history, at, size):
+            best = best_items(self.model, queries, items, seen if unseen else None, top, shortlist)
+            yield self._frame(names, queries, best, reasons)
 
     def related(self, item: Any, relation: str | None = None, top: int = 10) -> pd.DataFrame:
         """The items that each relation joins to ``item``, ranked for someone who just had it."""
@@ -190,21 +204,15 @@ class Recommender:
         return mask
 
     @torch.no_grad()
-    def _best(
-        self, batch: Batch, items: Tensor, top: int, unseen: bool, reasons: bool
+    def _frame(
+        self, names: np.ndarray, queries: Queries, best: Best, reasons: bool
     ) -> pd.DataFrame:
-        names, queries, seen = batch
-        scores = checked_scores(self.model, queries, items, "a recommendation")
-        if unseen:
-            scores.view(-1)[Cells(items, len(queries), len(self.items)).find(*seen)[1]] = -torch.inf
-        best = scores.topk(min(top, len(items)))
-        row, place = best.values.isfinite().nonzero(as_tuple=True)
-        item = items[best.indices[row, place]]
+        row, place, item, score = best
         columns = {
             "user": names[row.cpu().numpy()],
             "rank": place.cpu().numpy() + 1,
             "item": self._ids[item.cpu().numpy()],
-            "score": best.values[row, place].cpu().numpy(),
+            "score": score.cpu().numpy(),
         }
         if self._titles is not None:
             columns["title"] = self._titles[item.cpu().numpy()]

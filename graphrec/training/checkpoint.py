@@ -10,6 +10,7 @@ from torch import Tensor
 
 from graphrec.data.storage import atomic
 from graphrec.errors import GraphrecError
+from graphrec.team import Team
 
 State = dict[str, dict[str, Tensor]]
 
@@ -19,13 +20,16 @@ class Checkpoint:
 
     Args:
         stamp: The data and settings. A checkpoint with another stamp is refused.
+        team: Only its leader touches the file, so the machines need no shared disk.
     """
 
-    def __init__(self, path: Path, stamp: dict[str, Any]) -> None:
-        self.path, self.stamp = path, stamp
+    def __init__(self, path: Path, stamp: dict[str, Any], team: Team) -> None:
+        self.path, self.stamp, self.team = path, stamp, team
 
     def write(self, state: State, epochs: list[dict[str, Any]]) -> None:
         """Replaces the last checkpoint only once the new one is whole."""
+        if not self.team.leads:
+            return
         tensors = {
             f"{group}/{name}": tensor.detach().cpu().contiguous().clone()
             for group, members in state.items()
@@ -41,13 +45,16 @@ class Checkpoint:
 
     def read(self) -> tuple[State, list[dict[str, Any]]]:
         """The saved state and its epochs; both are empty if there is no checkpoint yet."""
+        tensors: dict[str, Tensor] = {}
         state: State = {}
-        if not self.path.exists():
-            return state, []
+        progress = [self.stamp, []]
         try:
-            with safe_open(self.path, "pt") as file:
-                stamp, epochs = json.loads(file.metadata()["progress"])
-            for key, tensor in load_file(self.path).items():
+            if self.team.leads and self.path.exists():
+                with safe_open(self.path, "pt") as file:
+                    progress = json.loads(file.metadata()["progress"])
+                tensors = load_file(self.path)
+            stamp, epochs = self.team.facts_from_leader(progress)
+            for key, tensor in self.team.tensors_from_leader(tensors).items():
                 group, name = key.split("/", 1)
                 state.setdefault(group, {})[name] = tensor.clone()
         except (SafetensorError, ValueError, LookupError, TypeError) as error:

@@ -1,6 +1,5 @@
 """The one training loop."""
 
-import copy
 import math
 import time
 from collections.abc import Callable, Iterator
@@ -14,8 +13,10 @@ from graphrec.data import Events, Split
 from graphrec.errors import GraphrecError
 from graphrec.evaluation import Evaluator
 from graphrec.models import Model
+from graphrec.team import Team
 from graphrec.training.checkpoint import Checkpoint, State
 from graphrec.training.losses import RankingLoss
+from graphrec.training.steps import Objective, Steps, steps_for
 
 Epoch = dict[str, Any]
 #: Called with the finished epochs, the current epoch's step, and its number of steps.
@@ -37,15 +38,21 @@ class Trainer:
     """Trains a model on a split, and leaves it with the weights that validated best.
 
     Each epoch is seeded by its number, so training that resumes from a checkpoint ends as an
-    unbroken run does.
+    unbroken run does. The processes of a team all see one validation score, and so stop together.
     """
 
     def __init__(
-        self, model: Model, split: Split, device: torch.device, checkpoint: Checkpoint | None = None
+        self,
+        model: Model,
+        split: Split,
+        device: torch.device,
+        checkpoint: Checkpoint | None = None,
+        team: Team | None = None,
     ) -> None:
         self.model, self.config, self.device = model.to(device), model.config, device
-        self.split, self.evaluator, self.checkpoint = split, Evaluator(split, device), checkpoint
-        self.weights = list(model.parameters())
+        self.split, self.checkpoint, self.team = split, checkpoint, team or Team(device)
+        self.evaluator = Evaluator(split, device, self.team)
+        self.weights: list[Tensor] = list(model.parameters())
         self.epochs: list[Epoch] = []
         self.best: dict[str, Tensor] = {}
         self.average: list[Tensor] = []
@@ -61,11 +68,12 @@ class Trainer:
         """Pre-trains, trains until validation stops improving, and returns each epoch's record.
 
         Ctrl-C ends training and sets ``interrupted``, once there is a validated model to keep.
+        A team just stops, since the signal finds its processes at different steps.
         """
         try:
             self._train(self.config.epochs, on_step, validate=True)
         except KeyboardInterrupt:
-            if not self.best:
+            if not self.best or self.team.size > 1:
                 raise
             self.interrupted = True
         if self.best:
@@ -83,21 +91,23 @@ class Trainer:
     def _train(self, epochs: int, on_step: OnStep, validate: bool) -> None:
         if not self.weights or not epochs:
             return
-        events, lead = (
-            Events.of(self.split.train_graph).to(self.device),
-            self.config.pretrain_epochs,
-        )
-        loss = RankingLoss(self.model, events, bool(self.split.protocol.exclude_seen))
-        optimizer = self._restore()
+        events, lead = Events.of(self.split.train_graph), self.config.pretrain_epochs
+        exclude_seen = bool(self.split.protocol.exclude_seen)
+        loss = RankingLoss(self.model, events.to(self.device), exclude_seen, self.team.size)
+        objective = Objective(loss, torch.Generator(self.device))
+        steps = steps_for(objective, self.team)
+        self._restore(steps)
         while (done := len(self.epochs) - lead) < epochs:
             if validate and done - self.best_epoch >= self.config.patience:
                 break
             self.model.pretraining = done < 0
-            if done == 0:  # Pre-training's moments belong to another objective.
-                optimizer = self._optimizer()
+            if done == 0 and lead:  # Pre-training's moments belong to another objective.
+                del steps  # DDP's hooks go with it.
+                steps = steps_for(objective, self.team)
+            if done == 0:
                 self.average = [w.detach().clone() for w in self.weights if self.config.averaging]
             began = time.perf_counter()
-            record: Epoch = {"loss": self._epoch(loss, optimizer, on_step)}
+            record: Epoch = {"loss": self._epoch(steps, on_step)}
             record |= {"train_seconds": time.perf_counter() - began, "valid_seconds": 0.0}
             if done < 0:
                 record["pretraining"] = True
@@ -105,56 +115,55 @@ class Trainer:
                 self._validate(record)
             self.epochs.append(record)
             if self.checkpoint:
-                self.checkpoint.write(self._state(optimizer), self.epochs)
+                self.checkpoint.write(self._state() | steps.optimizer.state(), self.epochs)
 
     def _validate(self, record: Epoch) -> None:
         began = time.perf_counter()
         self._swap_average()
         record[METRIC] = self.evaluator.validate(self.model)
         if all(record[METRIC] > epoch.get(METRIC, -1) for epoch in self.epochs):
-            self.best = copy.deepcopy(self.model.state_dict())
+            self.best = {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
         self._swap_average()
         record["valid_seconds"] = time.perf_counter() - began
 
-    def _state(self, optimizer: torch.optim.Optimizer) -> State:
-        moments = {f"adam {n}": state for n, state in optimizer.state_dict()["state"].items()}
+    def _state(self) -> State:
         average = {str(number): tensor for number, tensor in enumerate(self.average)}
-        return {"model": self.model.state_dict(), "best": self.best, "average": average} | moments
+        return {"model": self.model.state_dict(), "best": self.best, "average": average}
 
-    def _restore(self) -> torch.optim.Optimizer:
-        """Takes up the checkpoint's state, if there is one, and returns the optimizer."""
-        optimizer = self._optimizer()
+    def _restore(self, steps: Steps) -> None:
+        """Takes up the checkpoint's state, if there is one."""
         state, self.epochs = self.checkpoint.read() if self.checkpoint else ({}, [])
         if state:
-            self.model.load_state_dict(state.pop("model"))
-            self.best, average = state.pop("best", {}), state.pop("average", {})
+            self.model.load_state_dict(state["model"])
+            self.best, average = state.get("best", {}), state.get("average", {})
             self.average = [average[str(n)].to(self.device) for n in range(len(average))]
-            moments = {int(name.split()[1]): tensors for name, tensors in state.items()}
-            optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
-        return optimizer
+            steps.optimizer.restore(state)
 
-    def _epoch(self, loss: RankingLoss, optimizer: torch.optim.Optimizer, on_step: OnStep) -> float:
+    def _epoch(self, steps: Steps, on_step: OnStep) -> float:
         self.model.train()
-        number = len(self.epochs) + 1
+        number, generator = len(self.epochs) + 1, steps.objective.generator
         seed = (self.config.seed * 1_000_003 + 2 * number) % 2**32
-        generator = torch.Generator(self.device).manual_seed(seed)
-        order = torch.randperm(len(loss), generator=generator, device=self.device)
+        generator.manual_seed(seed)
+        order = torch.randperm(len(steps.objective.loss), generator=generator, device=self.device)
+        if not self.team.leads:  # The order is common, and the negatives and dropout are not.
+            generator.manual_seed(seed := (seed + self.team.rank * 65_537) % 2**32)
+        steps.plan(order)
         batches = order.split(self.config.batch_size)
         losses = torch.empty(len(batches), device=self.device)
         trained = len(self.epochs) - self.config.pretrain_epochs
         every = max(len(batches) // AVERAGING_UPDATES, 1)
-        with seeded(seed + 1):
+        with (
+            seeded(seed + 1),
+            steps.optimizer.epoch(),
+            torch.cuda.device(self.device if self.device.type == "cuda" else -1),
+        ):
             for step, examples in enumerate(batches):
-                value = loss(examples, generator)
-                auxiliary = self.model.auxiliary_loss(len(examples), generator)
-                value = value if auxiliary is None else value + auxiliary
-                optimizer.zero_grad()
-                value.backward()
-                optimizer.step()
-                losses[step] = value.detach()
-                if self.average and (len(batches) - 1 - step) % every == 0:
+                losses[step] = steps(examples)
+                if (len(batches) - 1 - step) % every == 0:
+                    steps.optimizer.catch_up()
                     self._update_average(every / len(batches), trained + step / len(batches))
                 on_step(self.epochs, step + 1, len(batches))
+        losses = self.team.total(losses) / self.team.size
         if not losses.isfinite().all():
             step = int((~losses.isfinite()).nonzero()[0]) + 1
             raise GraphrecError(
@@ -162,22 +171,12 @@ class Trainer:
             )
         return losses.mean().item()
 
-    def _optimizer(self) -> torch.optim.Optimizer:
-        named = list(self.model.named_parameters())
-        groups: list[dict[str, Any]] = [
-            {"params": [weight for name, weight in named if "bias" not in name]},
-            {"params": [weight for name, weight in named if "bias" in name], "weight_decay": 0.0},
-        ]
-        return torch.optim.Adam(
-            groups, lr=self.config.lr, weight_decay=self.config.weight_decay, fused=True
-        )
-
     @torch.no_grad()
     def _update_average(self, elapsed: float, trained: float) -> None:
         """Both are in epochs. Early on the horizon is shorter, so that the start is forgotten."""
-        horizon = min(self.config.averaging, trained / 4 + 1e-9)
-        for average, weight in zip(self.average, self.weights, strict=True):
-            average.lerp_(weight, -math.expm1(-elapsed / horizon))
+        if self.average:
+            horizon = min(self.config.averaging, trained / 4 + 1e-9)
+            torch._foreach_lerp_(self.average, self.weights, -math.expm1(-elapsed / horizon))
 
     def _swap_average(self) -> None:
         """Exchanges the weights with their moving average, if there is one."""

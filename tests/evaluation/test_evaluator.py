@@ -43,7 +43,7 @@ def test_metrics_agree_with_pygs():
 @pytest.mark.parametrize("kind", ["last", "time"])
 @pytest.mark.parametrize("exclude_seen", [True, False])
 def test_results_agree_with_plain_loops(ties, kind, exclude_seen, monkeypatch):
-    monkeypatch.setattr(evaluator, "MAX_QUERIES", 8)
+    monkeypatch.setitem(evaluator.CALL_LIMITS, "cpu", (8, 2**19))
     split = Split.of(random_graph(), Protocol(ties=ties, split=kind, exclude_seen=exclude_seen))
     table = torch.randint(15, (30, 40), generator=torch.Generator().manual_seed(0)).float()
     rows, full, sampled, untied = rows_of(split.events), [], [], []

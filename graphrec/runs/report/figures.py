@@ -102,8 +102,9 @@ def time_effects(recommender: "Recommender") -> str | None:
         return None
     used = torch.stack(counts).any(0).nonzero()
     slots = torch.arange(int(used.min()), int(used.max()) + 1.01, 0.25)
-    if isinstance(model, KDA):
+    if isinstance(model, KDA) and model.config.decay != "none":
         label, curves = "learned decay", model.conv.decay(slots.to(recommender.device)).t().cpu()
+        curves = curves.expand(len(model.relation_names), -1)
     else:
         label, curves = "lift in score", related_lift(model, split, (60 * 2**slots).long())
     columns = min(len(shown), 3)

@@ -1,0 +1,125 @@
+"""Steps of fixed shape: they equal the plain ones, and never make the host wait."""
+
+import pytest
+import torch
+from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from graphrec.data import Events, Split
+from graphrec.data.shapes import fixed_shapes
+from graphrec.models import KDA, MODELS, HierTrans, Trail
+from graphrec.options import Protocol
+from graphrec.runs.fitting import build
+from graphrec.testing import random_graph
+from graphrec.training.losses import RankingLoss
+from graphrec.training.optimizer import Optimizer
+from graphrec.training.steps import CapturedSteps, FixedSteps, Objective
+from tests.helpers import scrambled
+
+CASES = [
+    *((model, {}) for model in MODELS.values() if "capturable" in vars(model)),
+    (Trail, {"repeat_history": 30, "history": 3, "loss": "bpr"}),
+    (Trail, {"shared_negatives": False, "negatives": 3}),
+    (KDA, {"intensity": "hard", "decay": "weibull", "shared_negatives": True, "negatives": 9}),
+    (KDA, KDA.Config.recipes["paper"]),
+    (HierTrans, {"head": "attention", "shared_negatives": False, "negatives": 2}),
+]
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+
+
+def objective_of(kind, options, ties, device="cpu"):
+    graph = random_graph(num_users=12)
+    graph["user", "interacts", "item"].time //= 400_000  # Many baskets.
+    split = Split.of(graph, Protocol(ties=ties))
+    options = {k: v for k, v in options.items() if k in kind.Config.model_fields}
+    model = build(kind, kind.Config(**options | {"batch_size": 16, "dropout": 0}), split).to(device)
+    loss = RankingLoss(model, Events.of(split.train_graph).to(device), exclude_seen=True)
+    return Objective(loss, torch.Generator(device))
+
+
+@pytest.mark.parametrize("ties", ["input", "together"])
+@pytest.mark.parametrize(("kind", "options"), CASES)
+def test_fixed_shapes_change_no_loss_or_gradient(kind, options, ties):
+    objective, examples = objective_of(kind, options, ties), torch.arange(3, 19)
+    model, loss = scrambled(objective.model, 0.1).train(), objective.loss
+
+    def result(room=None):
+        model.zero_grad()
+        value = loss(examples, torch.Generator().manual_seed(0), room)
+        value.backward()
+        return value, {name: weight.grad for name, weight in model.named_parameters()}
+
+    expected = result()
+    with fixed_shapes():
+        assert_close(result(loss.room(examples) + 5), expected)
+
+
+class Waits(TorchDispatchMode):
+    """Collects the operations that would copy between a host and its device."""
+
+    NAMES = (
+        "_local_scalar_dense",
+        "bincount",
+        "equal",
+        "is_nonzero",
+        "isin",
+        "lift_fresh",
+        "masked_select",
+        "nonzero",
+        "repeat_interleave",
+        "_unique2",
+        "unique_consecutive",
+    )
+
+    def __init__(self):
+        super().__init__()
+        self.found = []
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        name = op.overloadpacket.__name__
+        masked = name in ("index", "index_put", "index_put_") and any(
+            index is not None and index.dtype == torch.bool for index in args[1]
+        )
+        if name in self.NAMES or masked:
+            self.found.append(name)
+        return op(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize("ties", ["input", "together"])
+@pytest.mark.parametrize(("kind", "options"), CASES)
+def test_a_step_of_fixed_shape_reads_no_value(kind, options, ties):
+    objective = objective_of(kind, options, ties)
+    steps = FixedSteps(objective, Optimizer(objective.model, sparse=False))
+    steps.plan(torch.arange(32))
+    for pretraining in {False, bool(objective.model.config.pretrain_epochs)}:
+        objective.model.pretraining = pretraining
+        steps(torch.arange(16))
+        with Waits() as waits:
+            steps(torch.arange(16, 32))
+        assert waits.found == []
+
+
+@needs_cuda
+@pytest.mark.parametrize("ties", ["input", "together"])
+@pytest.mark.parametrize(("kind", "options"), CASES)
+def test_replayed_steps_equal_plain_ones_and_never_wait(kind, options, ties):
+    device, losses = torch.device("cuda"), []
+    for captured in (False, True):
+        objective = objective_of(kind, options, ties, device)
+        optimizer = Optimizer(objective.model, sparse=False)
+        steps = (
+            CapturedSteps(objective, optimizer, device)
+            if captured
+            else FixedSteps(objective, optimizer)
+        )
+        order = torch.arange(len(objective.loss), device=device)[:90]
+        steps.plan(order)
+        values = [steps(examples).clone() for examples in order.split(16)]
+        objective.generator.manual_seed(1)
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            values += [steps(examples).clone() for examples in order.split(16)]
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+        losses.append(torch.stack(values))
+    assert_close(*losses, rtol=5e-3, atol=5e-3)
