@@ -2,6 +2,7 @@
 
 import os
 import statistics
+import subprocess
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -41,6 +42,34 @@ def median_seconds(call, inputs):
     return statistics.median(timed(call, each)[1] for each in inputs)
 
 
+def repeated_seconds(call):
+    """The median of three calls, or the time of one that takes over five seconds."""
+    first = timed(call)[1]
+    return first if first > 5 else statistics.median([first, timed(call)[1], timed(call)[1]])
+
+
+def spread(users, count):
+    """Up to ``count`` users, evenly spaced."""
+    return users[:: max(len(users) // count, 1)][:count]
+
+
+def command(*arguments):
+    """Runs ``graphrec``, and returns its time and peak memory.
+
+    Linux counts the caller's memory towards that peak, so the caller must not import torch.
+    """
+    line = [sys.executable, "-m", "graphrec", *map(str, arguments)]
+    began = now()
+    with subprocess.Popen(
+        line, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+    ) as process:
+        notices = process.stderr.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{' '.join(line)} failed:\n{notices}")
+    return f"{duration(now() - began)}, {gigabytes(usage.ru_maxrss * 1024)}"
+
+
 def peak_memory():
     """This process's peak, and that of its CUDA tensors. Linux only."""
     with open("/proc/self/status") as status:
@@ -65,7 +94,9 @@ def describe_machine(device):
 
 
 def duration(seconds):
-    return f"{seconds * 1000:.3g} ms" if seconds < 0.1 else f"{seconds:.{1 + (seconds < 10)}f} s"
+    if seconds < 0.1:
+        return f"{seconds * 1000:.3g} ms"
+    return f"{seconds:.3g} s" if seconds < 100 else f"{seconds:,.0f} s"
 
 
 def gigabytes(size):
