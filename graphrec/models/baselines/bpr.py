@@ -1,0 +1,37 @@
+"""BPR: Rendle et al., "BPR: Bayesian Personalized Ranking from Implicit Feedback", UAI 2009."""
+
+import torch
+from pydantic import PositiveInt
+from torch import Tensor
+from torch_geometric.data import HeteroData
+
+from graphrec.data import Queries
+from graphrec.models.base import Model, dot, dropout, embedding, lookup, lookup_or_zero
+from graphrec.models.baselines.config import BaselineConfig
+
+
+class BPRConfig(BaselineConfig):
+    history: PositiveInt = 1
+    """It has no effect: the model reads the user, and no event."""
+
+
+class BPR(Model):
+    r"""Matrix factorisation, with an item bias that also ranks for unknown users.
+
+    .. math:: s(u, i) = p_u^\top q_i + b_i
+
+    The paper's criterion is ``loss="bpr"``.
+    """
+
+    Config = BPRConfig
+    learns_from_empty_histories = True
+
+    def __init__(self, config: BPRConfig, graph: HeteroData) -> None:
+        super().__init__(config, graph)
+        self.user = embedding(self.num_users, config.dim)
+        self.item = embedding(self.num_items, config.dim)
+        self.item_bias = torch.nn.Parameter(torch.zeros(self.num_items))
+
+    def score(self, queries: Queries, candidates: Tensor) -> Tensor:
+        user = dropout(lookup_or_zero(self.user, queries.user), self.config.dropout, self.training)
+        return dot(user, lookup(self.item, candidates)) + lookup(self.item_bias, candidates)
