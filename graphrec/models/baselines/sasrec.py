@@ -1,0 +1,57 @@
+"""SASRec: Kang and McAuley, "Self-Attentive Sequential Recommendation", ICDM 2018."""
+
+from typing import ClassVar, Self
+
+import torch
+from pydantic import PositiveInt, model_validator
+from torch import Tensor
+from torch_geometric.data import HeteroData
+
+from graphrec.data import Queries
+from graphrec.models.base import Model, dot, dropout, embedding, lookup
+from graphrec.models.baselines.config import BaselineConfig
+from graphrec.models.baselines.sequence import AttentionBlock
+from graphrec.options import Space
+
+
+class SASRecConfig(BaselineConfig):
+    space: ClassVar[Space] = BaselineConfig.space | {"layers": [1, 2, 3], "heads": [1, 2, 4]}
+
+    layers: PositiveInt = 2
+    """Self-attention blocks."""
+    heads: PositiveInt = 1
+    """Attention heads. They must divide dim."""
+
+    @model_validator(mode="after")
+    def _heads_divide_dim(self) -> Self:
+        if self.dim % self.heads:
+            raise ValueError(f"heads ({self.heads}) must divide dim ({self.dim}).")
+        return self
+
+
+class SASRec(Model):
+    """Causal self-attention over items and their positions, counted back from the query.
+
+    The latest event's output, normalised, scores the items with the table that embeds them.
+    """
+
+    Config = SASRecConfig
+
+    def __init__(self, config: SASRecConfig, graph: HeteroData) -> None:
+        super().__init__(config, graph)
+        self.item = embedding(self.num_items, config.dim)
+        self.position = embedding(config.history, config.dim)
+        self.blocks = torch.nn.ModuleList(
+            AttentionBlock(config.dim, config.heads, config.dropout, layer == config.layers - 1)
+            for layer in range(config.layers)
+        )
+        self.norm = torch.nn.LayerNorm(config.dim)
+
+    def score(self, queries: Queries, candidates: Tensor) -> Tensor:
+        # Without the factor, the blocks' outputs would drown the items in the residual sum.
+        x = lookup(self.item, queries.history) * self.config.dim**0.5
+        x = (x + self.position[: x.size(1)]) * queries.mask[:, :, None]
+        x = dropout(x, self.config.dropout, self.training)
+        for block in self.blocks:
+            x = block(x, queries.mask)
+        return dot(self.norm(x[:, 0]), lookup(self.item, candidates))

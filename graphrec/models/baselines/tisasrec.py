@@ -1,0 +1,82 @@
+"""TiSASRec: Li et al., "Time Interval Aware Self-Attention for Sequential Recommendation",
+WSDM 2020."""
+
+from typing import ClassVar
+
+import torch
+from pydantic import PositiveInt
+from torch import Tensor
+from torch_geometric.data import HeteroData
+
+from graphrec.data import Queries
+from graphrec.models.base import Model, dot, dropout, embedding, lookup
+from graphrec.models.baselines.sasrec import SASRecConfig
+from graphrec.models.baselines.sequence import AttentionBlock
+from graphrec.options import Space
+
+
+class TiSASRecConfig(SASRecConfig):
+    space: ClassVar[Space] = SASRecConfig.space | {"max_interval": [16, 64, 256, 1024]}
+
+    max_interval: PositiveInt = 256
+    """Where intervals are clipped, in units of the history's smallest one above zero."""
+
+
+class TiSASRec(Model):
+    r"""SASRec with the position :math:`j` and the interval :math:`r_{ij}` in keys and values.
+
+    .. math::
+        z_i = \sum_j \mathrm{softmax}_j \left(
+            \frac{q_i^\top (k_j + p^K_j + r^K_{ij})}{\sqrt d}
+        \right) (v_j + p^V_j + r^V_{ij})
+
+    The unit of intervals comes from the query's history. The paper takes it from the user's
+    whole sequence. The time from the history to the query plays no part.
+    """
+
+    Config = TiSASRecConfig
+
+    def __init__(self, config: TiSASRecConfig, graph: HeteroData) -> None:
+        super().__init__(config, graph)
+        self.item = embedding(self.num_items, config.dim)
+        self.position = embedding(2, config.history, config.dim)  # For keys, and for values.
+        self.interval = embedding(2, config.max_interval + 1, config.dim)
+        self.blocks = torch.nn.ModuleList(
+            IntervalBlock(config.dim, config.heads, config.dropout, layer == config.layers - 1)
+            for layer in range(config.layers)
+        )
+        self.norm = torch.nn.LayerNorm(config.dim)
+
+    def score(self, queries: Queries, candidates: Tensor) -> Tensor:
+        # Without the factor, the blocks' outputs would drown the items in the residual sum.
+        x = lookup(self.item, queries.history) * self.config.dim**0.5
+        x = dropout(x * queries.mask[:, :, None], self.config.dropout, self.training)
+        buckets = interval_buckets(queries.gap, queries.mask, self.config.max_interval)
+        for block in self.blocks:
+            x = block(x, queries.mask, self.position[:, : x.size(1)], self.interval, buckets)
+        return dot(self.norm(x[:, 0]), lookup(self.item, candidates))
+
+
+class IntervalBlock(AttentionBlock):
+    """A block that reads the interval tables whole, so that no pair of events needs a vector."""
+
+    def attend(
+        self, query: Tensor, key: Tensor, value: Tensor, visible: Tensor, *context: Tensor
+    ) -> Tensor:
+        position, interval, buckets = context
+        position_key, position_value = self.split(position)  # [H, L, c]
+        interval_key, interval_value = self.split(interval)  # [H, R, c]
+        buckets = buckets[:, None, : query.size(2)].expand(-1, self.heads, -1, -1)
+        products = torch.einsum("bhqc,hrc->bhqr", query, interval_key)
+        logits = query @ (key + position_key).mT + products.gather(3, buckets)
+        weights = self.weights(logits, visible)
+        totals = torch.zeros_like(products).scatter_add_(3, buckets, weights)
+        mixed = weights @ (value + position_value)
+        return mixed + torch.einsum("bhqr,hrc->bhqc", totals, interval_value)
+
+
+def interval_buckets(gap: Tensor, mask: Tensor, limit: int) -> Tensor:
+    """Intervals ``[B, L, L]`` between events, in whole units of each row's smallest above zero."""
+    seconds = (gap[:, :, None] - gap[:, None]).abs() * (mask[:, :, None] & mask[:, None])
+    unit = seconds.masked_fill(seconds == 0, torch.iinfo(torch.long).max).amin((1, 2), keepdim=True)
+    return (seconds // unit).clamp(max=limit)
