@@ -8,6 +8,8 @@ dependencies:
   - pytorch>=2.8
   - pytorch_geometric>=2.7
   - pytorch_scatter=*=cpu*
+  - scipy>=1.11
+  - optuna>=4
   - pip
   - pip:
       - --editable .[test]
