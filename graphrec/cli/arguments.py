@@ -8,9 +8,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal, NoReturn
 
-import yaml
-
 from graphrec.errors import GraphrecError, suggest
+from graphrec.experiments.config_files import FIT_ONLY, read_config
 from graphrec.options import DataOptions, ModelConfig, Options, Protocol
 
 COMMANDS = {
@@ -20,6 +19,12 @@ COMMANDS = {
     "recommend": "Recommend items from a run.",
     "explain": "Show the causes of one item's score.",
     "report": "Write a run's report, as RUN/report.html.",
+    "compare": "Train several models and seeds on one split, and tabulate them.",
+    "tune": "Search for a model's settings on the validation events.",
+}
+FORMATS = {
+    "recommend": ["table", "json", "csv"],
+    "compare": ["table", "markdown", "csv", "latex", "json"],
 }
 SELECTIONS = {
     "--candidates": "Rank just these items, seen or not.",
@@ -29,7 +34,11 @@ SELECTIONS = {
     "--block-categories": "Never recommend the items of these.",
 }
 DATA = "A dataset (demo, ml-100k, amazon-2014/Electronics), a folder, or an event table."
-MODEL = "trail (the default), kda, hiertrans, pop, recent-pop, own-pop, or module:Class."
+MODEL = (
+    "trail, kda, hiertrans, bpr, fism, gru4rec, caser, narm, sasrec, tisasrec, transe, transrec, "
+    "transfm, chorus, rcf, pop, recent-pop, own-pop, or module:Class."
+)
+TRAINING = "training (each model has defaults of its own)"
 
 
 class Parser(argparse.ArgumentParser):
@@ -49,11 +58,13 @@ def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
     command, rest = argv[0], argv[1:]
     parser = Parser(prog=f"graphrec {command}", description=COMMANDS[command])
     from_file: dict[str, Any] = {}
-    if command in ("fit", "inspect"):
+    if command in ("fit", "inspect", "tune"):
         from_file = _add_training(parser, command, rest)
+    elif command == "compare":
+        _add_comparing(parser)
     else:
         _add_serving(parser, command)
-    formats = ["table", "json", "csv"] if command == "recommend" else ["table", "json"]
+    formats = FORMATS.get(command, ["table", "json"])
     if command != "report":
         parser.add_argument("--format", choices=formats, help="How to print. (default: table)")
     if command != "inspect":
@@ -81,10 +92,12 @@ def _add_training(parser: Parser, command: str, argv: Sequence[str]) -> dict[str
     """Adds the options of the data, the protocol and the model. Returns the config file's."""
     scout = Parser(prog=parser.prog, add_help=False)
     for each in (parser, scout):
-        each.add_argument("--model", help=f"{MODEL} With --help, lists that model's options.")
+        each.add_argument(
+            "--model", help=f"{MODEL} With --help, lists that model's options. (default: trail)"
+        )
         each.add_argument("--config", type=Path, help="A YAML or JSON file of options.")
     early = vars(scout.parse_known_args(argv)[0])
-    from_file = _read_config(early["config"]) if "config" in early else {}
+    from_file = read_config(early["config"], [early.get("model", "")]) if "config" in early else {}
     parser.add_argument("data", nargs="?", metavar="DATA", help=f"{DATA} (default: demo)")
     parser.add_argument("--recipe", help="paper: the settings and filtering of the model's paper.")
     if command == "fit":
@@ -98,16 +111,48 @@ def _add_training(parser: Parser, command: str, argv: Sequence[str]) -> dict[str
             action="store_true",
             help="Print the options as YAML, and stop.",
         )
+    if command == "tune":
+        from_file = {k: v for k, v in from_file.items() if k == "data" or k not in FIT_ONLY}
+        parser.add_argument("--trials", type=int, metavar="N", help="Trials in all. (default: 20)")
+        parser.add_argument(
+            "--out",
+            type=Path,
+            help="The .yaml file to write, or its folder. (default: under runs/)",
+        )
     _add_fields(parser, "data", DataOptions)
     _add_fields(parser, "protocol", Protocol)
     model = (from_file | early).get("model")
     if model is None and {"-h", "--help"} & set(argv):
-        _add_fields(parser, "training (each model has defaults of its own)", ModelConfig, False)
+        _add_fields(parser, TRAINING, ModelConfig, False)
     else:
         from graphrec.runs.settings import find_model  # Imports torch.
 
         _add_fields(parser, "model", find_model(model or "trail")[1].Config)
     return from_file
+
+
+def _add_comparing(parser: Parser) -> None:
+    parser.add_argument("data", nargs="?", metavar="DATA", help=f"{DATA} (default: demo)")
+    parser.add_argument(
+        "--models",
+        nargs="+",
+        action="extend",
+        required=True,
+        metavar="NAME",
+        help=f"{MODEL} Or config files. The others are tested against the first.",
+    )
+    parser.add_argument("--seeds", type=int, metavar="N", help="Seeds a model. (default: 3)")
+    parser.add_argument("--recipe", help="paper: the paper's settings, for each model with them.")
+    parser.add_argument("--out", type=Path, help="The results' folder. (default: under runs/)")
+    parser.add_argument(
+        "--metrics",
+        nargs="+",
+        metavar="X",
+        help="The table's columns. (default: ndcg@10 hr@10 ndcg@5 hr@5)",
+    )
+    _add_fields(parser, "data", DataOptions)
+    _add_fields(parser, "protocol", Protocol)
+    _add_fields(parser, TRAINING, ModelConfig, False)
 
 
 def _add_serving(parser: Parser, command: str) -> None:
@@ -158,18 +203,3 @@ def _add_fields(parser: Parser, title: str, options: type[Options], defaults: bo
         elif kind is bool:
             form = {"metavar": "true|false", "nargs": "?", "const": True}
         group.add_argument("--" + name.replace("_", "-"), help=text.replace("%", "%%"), **form)
-
-
-def _read_config(path: Path) -> dict[str, Any]:
-    try:
-        content = yaml.safe_load(path.read_bytes()) or {}
-    except (OSError, yaml.YAMLError) as error:
-        raise GraphrecError(f"Cannot read {path}: {' '.join(str(error).split())}") from error
-    if not isinstance(content, dict):
-        raise GraphrecError(f"{path} must hold option names and values, such as `epochs: 5`.")
-    options = {str(name).replace("-", "_"): value for name, value in content.items()}
-    if ":" in str(options.get("model")):
-        raise GraphrecError(
-            f"{path} may not import code. Pass --model {options['model']} yourself."
-        )
-    return options

@@ -4,7 +4,7 @@ import itertools
 import json
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,11 @@ from typing import Any
 import pandas as pd
 import yaml
 
+import graphrec
 from graphrec import runs
 from graphrec.cli import output
 from graphrec.errors import GraphrecError
+from graphrec.experiments.formats import records
 from graphrec.options import DataOptions
 from graphrec.runs.destination import is_unused
 from graphrec.runs.export import write_csv, write_frames, write_json
@@ -35,7 +37,7 @@ def fit(
     if print_config:
         return _print_config(model, options)
     if out is None and not options.get("resume"):
-        label = f"{Path(str(data)).resolve().name.split('.')[0]}-{model.rpartition(':')[2].lower()}"
+        label = f"{_stem(data)}-{model.rpartition(':')[2].lower()}"
         out = _unused(Path("runs", label))
     distributed = "LOCAL_RANK" in os.environ and int(os.environ.get("WORLD_SIZE", 1)) > 1
     recommender = runs.fit(data, model, out=out, distributed=distributed, **options)
@@ -115,6 +117,39 @@ def explain(
         output.print_json(asdict(explanation))
     else:
         output.print_explanation(explanation)
+
+
+def compare(
+    models: list[str],
+    data: str = "demo",
+    out: Path | None = None,
+    format: str = "table",
+    metrics: Sequence[str] | None = None,
+    **options: Any,
+) -> None:
+    # Imports scipy, which the other commands do not need.
+    from graphrec.experiments.comparison import SHOWN, check_metrics
+
+    metrics, out = check_metrics(metrics or SHOWN), out or Path("runs", f"{_stem(data)}-compare")
+    print(graphrec.compare(data, models, out=out, **options).render(format, metrics), end="")
+    print(f"The results are kept in {out}", file=sys.stderr)
+
+
+def tune(
+    data: str = "demo", out: Path | None = None, format: str = "table", **options: Any
+) -> None:
+    tuning = graphrec.tune(data, out=out or Path("runs", f"{_stem(data)}-tune"), **options)
+    trials = records(tuning.trials)
+    if format == "json":
+        best = {"best_trial": tuning.best_trial, "score": tuning.score, "options": tuning.options}
+        output.print_json({"config": str(tuning.path), **best, "trials": trials})
+    else:
+        output.print_trials(trials, tuning.best_trial)
+        print(tuning.path)
+
+
+def _stem(data: str) -> str:
+    return Path(str(data)).resolve().name.split(".")[0]
 
 
 def _print_config(model: str, options: dict[str, Any]) -> None:

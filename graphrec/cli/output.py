@@ -13,6 +13,7 @@ from rich.table import Table
 
 from graphrec.errors import printable
 from graphrec.runs.explanation import Explanation, duration
+from graphrec.training.loop import METRIC
 
 SHOWN = ("ndcg@5", "hr@5", "ndcg@10", "hr@10", "mrr")
 BARS = " ▁▂▃▄▅▆▇█"
@@ -67,6 +68,16 @@ def print_explanation(explanation: Explanation) -> None:
         )
     title = f"{explanation.title or explanation.item} scores {explanation.score:.3f}"
     _print_table(title, ["value", "kind", "cause"], rows)
+
+
+def print_trials(trials: list[dict[str, Any]], best: int) -> None:
+    def cell(name: str, value: Any) -> Any:
+        form = {"seconds": ".1f", METRIC: ".4f"}.get(name, ".3g")
+        return format(value, form) if isinstance(value, float) else "" if value is None else value
+
+    header = [name for name in trials[0] if any(trial[name] is not None for trial in trials)]
+    rows = [[cell(name, trial[name]) for name in header] for trial in trials]
+    _print_table(f"Trial {best} validated best, by sampled NDCG@5", header, rows)
 
 
 def print_facts(facts: dict[str, Any]) -> None:

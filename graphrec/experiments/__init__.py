@@ -1,0 +1,4 @@
+"""Many trainings on one split: ``compare`` and ``tune``.
+
+Nothing is imported here, so that the command line can read a config file without torch.
+"""
