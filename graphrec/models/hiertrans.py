@@ -1,13 +1,21 @@
 """HierTrans: Zhang et al., "Adaptive Hierarchical Translation-based Sequential Recommendation",
 WWW 2020."""
 
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import torch
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 from torch import Tensor
+from torch.nn import Buffer
+from torch.nn.functional import pad
 from torch_geometric.data import HeteroData
-from torch_geometric.utils import scatter, softmax
 
 from graphrec.data import Queries
 from graphrec.data.adjacency import Adjacency
@@ -16,13 +24,15 @@ from graphrec.data.schema import (
     attribute_edges,
     attribute_types,
     category_of,
+    edges_of,
+    join,
     link_types,
 )
 from graphrec.data.triplets import TripletSampler
 from graphrec.errors import GraphrecError
 from graphrec.models.base import Model, Part, dot, dropout, embedding, lookup, lookup_or_zero
 from graphrec.nn import AdaptiveTranslation, TransE
-from graphrec.options import ModelConfig
+from graphrec.options import ModelConfig, Space
 from graphrec.transforms import CategoryRelations, CoOccurrence, Transitions
 
 RELATIONS = ("complement", "substitute", "unrelated")
@@ -50,6 +60,11 @@ class HierTransConfig(ModelConfig):
             "min_user_events": 5,
         }
     }
+    space: ClassVar[Space] = ModelConfig.space | {
+        "dropout": [0.1, 0.3, 0.5, 0.7],
+        "margin": [0.5, 1.0, 2.0],
+        "pretrain_epochs": [1, 3, 10, 30],
+    }
 
     history: PositiveInt = 10
     batch_size: PositiveInt = 1024
@@ -68,10 +83,16 @@ class HierTransConfig(ModelConfig):
     """Hidden size of the attention over relations."""
     head: Literal["mean", "attention", "convolution"] = "mean"
     """How the recent items become the head of the translation."""
+    attention: bool = True
+    """Attend over the relations. Without it, the translation weighs them equally."""
+    level: Literal["category", "item"] = "category"
+    """Learn the relations between categories, or between items and with no categories."""
+    combine: Literal["sum", "concat", "connection"] = "sum"
+    """How an item meets its category: added, side by side, or by a belongs-to translation."""
     dropout: float = Field(default=0.5, ge=0, lt=1)
     """Dropout on the recent items' vectors."""
     margin: PositiveFloat = 1.0
-    """Margin of the category graph's TransE loss."""
+    """Margin of the TransE loss on the relations."""
     category: str | None = None
     """The attribute that serves as the category. By default category, or else the first."""
     complement: list[str] | None = None
@@ -79,63 +100,93 @@ class HierTransConfig(ModelConfig):
     substitute: list[str] | None = None
     """Links that are substitutes. By default also_view and substitute."""
 
+    @model_validator(mode="after")
+    def _combine_needs_categories(self) -> Self:
+        if self.level == "item" and self.combine != "sum":
+            raise ValueError(f"combine {self.combine} needs categories, and level item has none.")
+        return self
+
 
 class HierTrans(Model):
     """Translation from recent items to the next, on item and category graphs.
 
     The loop's examples are the ``followed_by`` edges, each with the items before it. In
     pre-training the two graphs are apart: TransRec learns the items, and TransE the categories.
+
+    The variants in the paper's Table 4 are these options:
+
+    - TransRecC: ``attention=False, history=1``
+    - TransRecI: ``attention=False, history=1, level="item"``
+    - Concat and Connection: ``combine="concat"`` and ``combine="connection"``
+    - No Pre-train: ``pretrain_epochs=0``
+    - No Attention: ``attention=False``
+    - No Multi-Items: ``history=1``
+    - Item Attention and Item Convolution: ``head="attention"`` and ``head="convolution"``
     """
 
     Config = HierTransConfig
 
     def __init__(self, config: HierTransConfig, graph: HeteroData) -> None:
         super().__init__(config, graph)
-        transform = _category_relations(config, graph)
-        membership, count, stores = torch.empty(2, 0, dtype=torch.long), 1, []
-        if transform is None:
+        name, complement, substitute = _roles(config, graph)
+        membership, count = torch.empty(2, 0, dtype=torch.long), 1
+        if CO_OCCURS[1] in complement:
+            self.notes.append("Complements come from co-occurrence in the training events.")
+        if config.level == "item":
+            graph = self.extend_graph(config, graph)
+            links = [
+                torch.stack(join([edges_of(graph, ("item", link, "item")) for link in names])[:2])
+                for names in (complement, substitute)
+            ]
+            self.triplets = TripletSampler(self.num_items, links)
+        elif name is None:
             self.notes.append("The items have no attribute, so HierTrans has no category graph.")
+            self.triplets = TripletSampler(count, [])
         else:
-            graph, name = self.extend_graph(config, graph), transform.category
+            graph = self.extend_graph(config, graph)
             membership, count = attribute_edges(graph, name), graph[name].num_nodes
             stores = [graph[name, relation, name] for relation in RELATIONS[:2]]
-            if CO_OCCURS[1] in transform.complement:
-                self.notes.append("Complements come from co-occurrence in the training events.")
+            weight = torch.cat([store.edge_weight for store in stores])
+            self.triplets = TripletSampler(count, [s.edge_index for s in stores], (), weight)
         self.categories = Adjacency(membership[0], membership[1], (self.num_items, count))
-        weight = torch.cat([store.edge_weight for store in stores]) if stores else None
-        self.triplets = TripletSampler(count, [store.edge_index for store in stores], (), weight)
 
-        self.user = torch.nn.Parameter(torch.zeros(self.num_users, config.dim))
+        width = config.dim * (2 if config.combine == "concat" else 1)
+        self.user = torch.nn.Parameter(torch.zeros(self.num_users, width))
         self.item = embedding(self.num_items, config.dim)
         self.item_bias = torch.nn.Parameter(torch.zeros(self.num_items))
         self.category = embedding(max(count, 1), config.dim)
-        self.translation = AdaptiveTranslation(config.dim, len(RELATIONS), config.attention_dim)
+        hidden = config.attention_dim if config.attention else None
+        self.translation = AdaptiveTranslation(width, len(RELATIONS), hidden)
         self.transe = TransE(squared=True)
         if config.head == "attention":
-            self.position = embedding(config.history, config.dim)
-            self.query_key = torch.nn.Linear(config.dim, 2 * config.attention_dim)
+            self.position = embedding(config.history, width)
+            self.query_key = torch.nn.Linear(width, 2 * config.attention_dim)
         elif config.head == "convolution":
-            self.kernel = torch.nn.Parameter(torch.ones(config.history, config.dim))
+            self.kernel = torch.nn.Parameter(torch.ones(config.history, width))
+        if config.combine == "connection":
+            self.belongs_to = embedding(config.dim)
+            self.membership = Buffer(membership, persistent=False)
 
     @classmethod
     def extend_graph(cls, config: Any, graph: HeteroData) -> HeteroData:
         """The paper's three-part graph: category relations, transitions, and membership."""
-        transform = _category_relations(config, graph)
-        if transform is not None:
-            graph = transform(
-                CoOccurrence()(graph) if CO_OCCURS[1] in transform.complement else graph
-            )
+        category, complement, substitute = _roles(config, graph)
+        if CO_OCCURS[1] in complement:
+            graph = CoOccurrence()(graph)
+        if category is not None:
+            graph = CategoryRelations(complement, substitute, category)(graph)
         return Transitions()(graph)
 
     def encode_items(self, items: Tensor) -> Tensor:
-        own = lookup(self.item, items)
-        return (
-            own if self.pretraining else own + self.categories.pool(items, self.category)
-        )  # Eq. 3
+        own, concat = lookup(self.item, items), self.config.combine == "concat"
+        if self.pretraining or self.config.level == "item" or self.config.combine == "connection":
+            return pad(own, (0, self.config.dim)) if concat else own
+        category = self.categories.pool(items, self.category)
+        return torch.cat([own, category], dim=1) if concat else own + category  # Eq. 3
 
     def score(self, queries: Queries, candidates: Tensor) -> Tensor:
         queries = queries.latest(1) if self.pretraining else queries
-        history, target = self.item_vectors(queries.history[queries.mask], candidates)
+        history, target = self.item_vectors(queries.history, candidates)
         head, user = self._head(history, queries.mask), lookup_or_zero(self.user, queries.user)
         if self.pretraining:
             point = head + self.translation.shift + user
@@ -145,32 +196,51 @@ class HierTrans(Model):
         return lookup(self.item_bias, candidates) - target.norm(dim=-1).square() - distance  # Eq. 6
 
     def _head(self, events: Tensor, mask: Tensor) -> Tensor:
-        """One vector ``[B, dim]`` from the vectors ``[N, dim]`` of the events in ``mask``."""
-        row, back = mask.nonzero(as_tuple=True)
-        events = dropout(events, self.config.dropout, self.training)
-        weight = (1 / mask.sum(1, dtype=events.dtype))[row, None]
+        """One vector ``[B, dim]`` from the vectors ``[B, L, dim]`` of the events in ``mask``."""
+        events, length = dropout(events, self.config.dropout, self.training), mask.size(1)
+        weight = mask / mask.sum(1, keepdim=True, dtype=events.dtype).clamp(min=1)
         if self.config.head == "convolution" and not self.pretraining:
-            weight = weight * lookup(self.kernel, back)
+            events = events * self.kernel[:length]
         elif self.config.head == "attention" and not self.pretraining:
-            query, key = self.query_key(events + lookup(self.position, back)).chunk(2, dim=1)
-            latest = torch.arange(len(row), device=row.device) - back
-            logits = (lookup(query, latest) * key).sum(1, keepdim=True) / key.size(1) ** 0.5
-            weight = softmax(logits, row, num_nodes=len(mask))
-        return scatter(events * weight, row, dim_size=len(mask))
+            query, key = self.query_key(events + self.position[:length]).chunk(2, dim=2)
+            logits = dot(query[:, 0], key) / key.size(2) ** 0.5
+            weight = logits.masked_fill(~mask, torch.finfo(logits.dtype).min).softmax(1) * mask
+        return (events * weight[..., None]).sum(1)
 
     def auxiliary_loss(self, batch_size: int, generator: torch.Generator) -> Tensor | None:
-        """The margin loss of the category graph, whose edges are drawn by weight."""
-        if not len(self.triplets):
-            return None
+        """The margin loss of the relations, and of membership where that is a translation."""
+        losses = [self._relation_loss(batch_size, generator)] if len(self.triplets) else []
+        if self.config.combine == "connection" and self.membership.numel() and not self.pretraining:
+            losses.append(self._membership_loss(batch_size, generator))
+        return sum(losses[1:], losses[0]) if losses else None
+
+    def _relation_loss(self, batch_size: int, generator: torch.Generator) -> Tensor:
+        """Edges between categories are drawn by weight."""
         head, tail, relation, _ = self.triplets(batch_size, generator)
-        vector = lookup(self.translation.relation, relation)[:, None]
-        heads, tails = lookup(self.category, torch.stack([head, tail]))
-        true, false = self.transe(heads, vector, tails).unbind(1)
+        # Side by side, a category is the second half of an item's vector.
+        vector = lookup(self.translation.relation, relation)[:, None, -self.config.dim :]
+        nodes = self.item if self.config.level == "item" else self.category
+        heads, tails = lookup(nodes, torch.stack([head, tail]))
+        return self._margin_loss(heads, vector, tails)
+
+    def _membership_loss(self, batch_size: int, generator: torch.Generator) -> Tensor:
+        """An item, moved by belongs-to, should be nearer to its category than to another."""
+        count, device = self.membership.size(1), self.membership.device
+        edge = torch.randint(count, (batch_size,), generator=generator, device=device)
+        item, category = self.membership[:, edge]
+        tail = torch.stack([category, self.categories.sample_absent(item, generator)], dim=1)
+        heads, tails = lookup(self.item, item[:, None]), lookup(self.category, tail)
+        return self._margin_loss(heads, self.belongs_to, tails)
+
+    def _margin_loss(self, heads: Tensor, relation: Tensor, tails: Tensor) -> Tensor:
+        true, false = self.transe(heads, relation, tails).unbind(1)
         return (self.config.margin - true + false).relu().mean()
 
     def explain(self, query: Queries, item: Tensor) -> list[Part]:
         """The attention over relations. It depends on the query alone."""
-        head = self._head(self.item_vectors(query.history[query.mask])[0], query.mask)
+        if not self.config.attention:
+            return []
+        head = self._head(self.item_vectors(query.history)[0], query.mask)
         user = lookup_or_zero(self.user, query.user)
         shares = self.translation(head, user, return_attention_weights=True)[1][0].tolist()
         return [
@@ -179,8 +249,8 @@ class HierTrans(Model):
         ]
 
 
-def _category_relations(config: HierTransConfig, graph: HeteroData) -> CategoryRelations | None:
-    """How this graph's links and attributes map to the paper's; none without an attribute."""
+def _roles(config: HierTransConfig, graph: HeteroData) -> tuple[str | None, list[str], list[str]]:
+    """The attribute that is the paper's category, if one is used; its complements; substitutes."""
     attributes = [edge_type[2] for edge_type in attribute_types(graph)]
     links = [edge_type[1] for edge_type in link_types(graph)]
     wanted = [
@@ -191,10 +261,11 @@ def _category_relations(config: HierTransConfig, graph: HeteroData) -> CategoryR
     for name, found, kind in wanted:
         if name not in found:
             raise GraphrecError(f"There is no {kind} {name} (found: {', '.join(found) or 'none'}).")
-    if (category := config.category or category_of(graph)) is None:
-        return None
+    category = (config.category or category_of(graph)) if config.level == "category" else None
+    if category is None and config.level == "category":
+        return None, [], []
     substitute = config.substitute or [
         name for name in links if name in ("also_view", "substitute")
     ]
     complement = config.complement or [name for name in links if name not in substitute]
-    return CategoryRelations(complement or [CO_OCCURS[1]], substitute, category)
+    return category, complement or [CO_OCCURS[1]], substitute

@@ -13,7 +13,8 @@ class AdaptiveTranslation(torch.nn.Module):
     Args:
         channels: Size of the head and of the translation.
         num_relations: Number of relation vectors :math:`\mathbf{r}_k`.
-        attention_channels: Size of the attention's hidden layer.
+        attention_channels: Size of the attention's hidden layer. With ``None`` there is no
+            attention, and the relations weigh the same.
 
     Shapes:
         - input: head :math:`\mathbf{h}` and user :math:`\mathbf{t}_u`, both ``[*, channels]``
@@ -22,27 +23,33 @@ class AdaptiveTranslation(torch.nn.Module):
     """
 
     def __init__(
-        self, channels: int, num_relations: int = 3, attention_channels: int = 100
+        self, channels: int, num_relations: int = 3, attention_channels: int | None = 100
     ) -> None:
         super().__init__()
         self.channels, self.num_relations = channels, num_relations
         self.shift = torch.nn.Parameter(torch.empty(channels))
         self.relation = torch.nn.Parameter(torch.empty(num_relations, channels))
-        self.hidden = torch.nn.Linear(channels, attention_channels)
-        self.context = torch.nn.Linear(attention_channels, 1, bias=False)
+        self.attends = attention_channels is not None
+        if attention_channels is not None:
+            self.hidden = torch.nn.Linear(channels, attention_channels)
+            self.context = torch.nn.Linear(attention_channels, 1, bias=False)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
         torch.nn.init.zeros_(self.shift)
         torch.nn.init.normal_(self.relation, std=0.01)
-        self.hidden.reset_parameters()
-        self.context.reset_parameters()
+        if self.attends:
+            self.hidden.reset_parameters()
+            self.context.reset_parameters()
 
     def forward(
         self, head: Tensor, user: Tensor, return_attention_weights: bool = False
     ) -> Tensor | tuple[Tensor, Tensor]:
-        hidden = self.hidden(head + user)[..., None, :] + self.relation @ self.hidden.weight.t()
-        weights = self.context(hidden.tanh()).squeeze(-1).softmax(dim=-1)
+        if self.attends:
+            hidden = self.hidden(head + user)[..., None, :] + self.relation @ self.hidden.weight.t()
+            weights = self.context(hidden.tanh()).squeeze(-1).softmax(dim=-1)
+        else:
+            weights = head.new_full((*head.shape[:-1], self.num_relations), 1 / self.num_relations)
         out = self.shift + user + weights @ self.relation
         return (out, weights) if return_attention_weights else out
 
