@@ -1,5 +1,7 @@
 """Whether past items and candidates are related, for models that take relations as they stand."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -42,10 +44,10 @@ class Related(torch.nn.Module):
     def __init__(self, relations: Relations) -> None:
         super().__init__()
         count, self.offsets = relations.num_items, relations.offsets
-        self.links = torch.nn.ModuleList(
+        self.links: Any = torch.nn.ModuleList(
             PaddedRows(edges, (count, count)) for edges in relations.links.values()
         )
-        self.attributes = torch.nn.ModuleList(
+        self.attributes: Any = torch.nn.ModuleList(
             PaddedRows(torch.stack([item, value - first]), (count, end - first))
             for (item, value), first, end in zip(
                 relations.attributes.values(), self.offsets, self.offsets[1:], strict=False
