@@ -1,0 +1,151 @@
+"""Chorus: Wang et al., "Make It a Chorus: Knowledge- and Time-aware Item Modeling for Sequential
+Recommendation", SIGIR 2020."""
+
+import math
+from dataclasses import replace
+from typing import ClassVar
+
+import torch
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from torch import Tensor
+from torch.nn.functional import pad
+from torch_geometric.data import HeteroData
+
+from graphrec.data import Queries, Relations
+from graphrec.data.adjacency import Adjacency
+from graphrec.data.related import Related
+from graphrec.data.schema import attribute_edges, category_of
+from graphrec.data.triplets import TripletSampler
+from graphrec.models.base import Model, dot, dropout, embedding, lookup, lookup_or_zero
+from graphrec.models.baselines.blocks import in_blocks
+from graphrec.models.baselines.config import BaselineConfig
+from graphrec.nn import TransE
+from graphrec.options import Space
+
+SUBSTITUTES = ("also_view", "substitute")
+TRIPLETS_AN_EXAMPLE = 4  # A pre-training step has little else to do.
+DAY = 86_400
+
+
+class ChorusConfig(BaselineConfig):
+    space: ClassVar[Space] = BaselineConfig.space | {
+        "lr_scale": [0.1, 0.3, 1.0],
+        "margin": [0.5, 1.0, 2.0],
+        "time_scale": [1.0, 10.0, 100.0, 300.0],
+        "attribute_relations": [True, False],
+        "pretrain_epochs": [5, 10, 30],
+    }
+
+    batch_size: PositiveInt = 512
+    """Queries in a step."""
+    pretrain_epochs: NonNegativeInt = 10
+    """Epochs of TransE on the relations, before the recommender is trained."""
+    margin: PositiveFloat = 1.0
+    """Margin of the TransE loss."""
+    lr_scale: PositiveFloat = 0.3
+    """Learning rate of the pre-trained items, as a multiple of the others'."""
+    time_scale: PositiveFloat = 100.0
+    """Days in the kernels' unit of time."""
+    attribute_relations: bool = True
+    """Count a shared attribute value as a relation, beside the links."""
+
+
+class Chorus(Model):
+    r"""Matrix factorisation whose items move with the time since a related event.
+
+    .. math:: y = \mathbf{u}^\top \big(\mathbf{i} + \sum_r f_r(\Delta t_r)
+        (\mathbf{i} + \mathbf{r})\big) + b_i
+
+    The kernel :math:`f_r` depends on the candidate's category. A complement's fades, and a
+    substitute's is negative at first and peaks later. Shared values, and the item itself as the
+    last relation, decay exponentially.
+    """
+
+    Config = ChorusConfig
+    learns_from_empty_histories = True
+
+    def __init__(self, config: ChorusConfig, graph: HeteroData) -> None:
+        super().__init__(config, graph)
+        relations = Relations.of(graph)
+        if not config.attribute_relations:
+            relations = replace(relations, attributes={}, offsets=[0])
+        links, attributes = list(relations.links.values()), list(relations.attributes.values())
+        self.related = Related(relations)
+        self.triplets = TripletSampler(self.num_items, links, attributes)
+        self.kernels = [_substitute if n in SUBSTITUTES else _complement for n in relations.links]
+        self.kernels += [_exponential] * (len(attributes) + 1)
+        membership, count = torch.empty(2, 0, dtype=torch.long), 1
+        if (name := category_of(graph)) is not None:
+            membership, count = attribute_edges(graph, name), max(graph[name].num_nodes, 1)
+        self.categories = Adjacency(membership[0], membership[1], (self.num_items, count))
+
+        self.user = embedding(self.num_users, config.dim)
+        # Pre-training alone sets `item`. Adam's steps on `item_change` are scaled by lr_scale.
+        self.item = embedding(self.num_items, config.dim)
+        self.item_change = torch.nn.Parameter(torch.zeros(self.num_items, config.dim))
+        self.item_bias = torch.nn.Parameter(torch.zeros(self.num_items))
+        self.relation = embedding(len(self.kernels), config.dim)
+        # Logarithms of each relation's three kernel parameters: for all items, and by category.
+        self.kernel_bias = torch.nn.Parameter(torch.zeros(3 * len(self.kernels)))
+        self.kernel = torch.nn.Parameter(torch.zeros(count, 3 * len(self.kernels)))
+        self.transe = TransE(squared=True)
+
+    def score(self, queries: Queries, candidates: Tensor) -> Tensor:
+        if self.pretraining:  # The ranking loss must leave the items to TransE.
+            return lookup(self.item_bias, candidates).expand(len(queries), -1)
+        return in_blocks(self._score, queries, candidates, len(self.kernels))
+
+    def _score(self, queries: Queries, candidates: Tensor) -> Tensor:
+        user = dropout(lookup_or_zero(self.user, queries.user), self.config.dropout, self.training)
+        change = self.config.lr_scale * lookup(self.item_change, candidates)
+        base = dot(user, lookup(self.item, candidates).detach() + change)
+        logs = self.categories.pool(candidates.flatten(), self.kernel) + self.kernel_bias
+        shapes = logs.t().clamp(-5, 5).exp().reshape(-1, 3, *candidates.shape)
+        gaps, found = self._latest_related(queries, candidates, base.dtype)
+        out = base + lookup(self.item_bias, candidates)
+        for r, moved in enumerate((user @ self.relation.t()).split(1, dim=1)):
+            weight = self.kernels[r](gaps[:, r], *shapes[r]).clamp(-1, 1) * found[:, r]
+            out = out + weight * (base + moved)
+        return out
+
+    def _latest_related(
+        self, queries: Queries, candidates: Tensor, dtype: torch.dtype
+    ) -> tuple[Tensor, Tensor]:
+        """The time since each relation's latest event, and whether there is one: ``[B, M, C]``."""
+        history, length = queries.history, queries.history.size(1)
+        narrow = torch.uint8 if length < 256 else torch.int32
+        recency = torch.arange(length, 0, -1, device=history.device).to(narrow) * queries.mask
+        same = history[:, :, None, None] == candidates[..., None, None, :]
+        tests = (self.related(history, candidates), same)
+        latest = torch.cat(
+            [(t.view(torch.uint8) * recency[..., None, None]).amax(1) for t in tests], 1
+        )
+        gaps = pad(queries.gap.flip(1), (1, 0)).to(dtype) / (self.config.time_scale * DAY)
+        return gaps.gather(1, latest.flatten(1).long()).view_as(latest), latest > 0
+
+    def auxiliary_loss(self, batch_size: int, generator: torch.Generator) -> Tensor | None:
+        """TransE's margin loss, in pre-training. A relation leads from a candidate to the past."""
+        if not self.pretraining or not len(self.triplets):
+            return None
+        head, tail, relation, _ = self.triplets(TRIPLETS_AN_EXAMPLE * batch_size, generator)
+        heads, tails = lookup(self.item, torch.stack([head, tail]))
+        true, false = self.transe(tails, lookup(self.relation, relation)[:, None], heads).unbind(1)
+        return (self.config.margin - true + false).relu().mean()
+
+
+def _normal(x: Tensor, deviation: Tensor) -> Tensor:
+    # The floor avoids subnormal numbers, which are slow on CPU.
+    exponent = (x.square() * (-0.5 / deviation.square())).clamp(min=-30)
+    return exponent.exp() / (deviation * math.sqrt(2 * math.pi))
+
+
+def _complement(gap: Tensor, beta: Tensor, mu: Tensor, sigma: Tensor) -> Tensor:
+    return _normal(gap, beta)
+
+
+def _substitute(gap: Tensor, beta: Tensor, mu: Tensor, sigma: Tensor) -> Tensor:
+    return _normal(gap - mu, sigma) - _normal(gap, beta)
+
+
+def _exponential(gap: Tensor, beta: Tensor, mu: Tensor, sigma: Tensor) -> Tensor:
+    return beta * (gap * -beta).clamp(min=-30).exp()
