@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 import torch
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn.functional import pad
 from torch_geometric.data import HeteroData
@@ -29,24 +29,31 @@ DAY = 86_400
 
 class ChorusConfig(BaselineConfig):
     space: ClassVar[Space] = BaselineConfig.space | {
-        "lr_scale": [0.1, 0.3, 1.0],
+        "lr": (1e-3, 3e-2),
+        "lr_scale": [0.03, 0.1, 0.3, 1.0],
         "margin": [0.5, 1.0, 2.0],
         "time_scale": [1.0, 10.0, 100.0, 300.0],
         "attribute_relations": [True, False],
         "pretrain_epochs": [5, 10, 30],
     }
 
-    batch_size: PositiveInt = 512
-    """Queries in a step."""
+    lr: PositiveFloat = 1e-2
+    """Adam's learning rate."""
+    weight_decay: NonNegativeFloat = 1e-6
+    """L2 penalty on all weights but biases."""
+    negatives: PositiveInt = 32
+    """Uniformly drawn negative items for each example."""
+    shared_negatives: bool = False
+    """Score one set of candidates for the whole batch. Each pair is costly, so by default no."""
     pretrain_epochs: NonNegativeInt = 10
     """Epochs of TransE on the relations, before the recommender is trained."""
     margin: PositiveFloat = 1.0
     """Margin of the TransE loss."""
-    lr_scale: PositiveFloat = 0.3
+    lr_scale: PositiveFloat = 0.1
     """Learning rate of the pre-trained items, as a multiple of the others'."""
     time_scale: PositiveFloat = 100.0
     """Days in the kernels' unit of time."""
-    attribute_relations: bool = True
+    attribute_relations: bool = False
     """Count a shared attribute value as a relation, beside the links."""
 
 
@@ -80,6 +87,9 @@ class Chorus(Model):
         self.categories = Adjacency(membership[0], membership[1], (self.num_items, count))
 
         self.user = embedding(self.num_users, config.dim)
+        # Relations reach a score only through the user. With a part that all users have in
+        # common, they need not be learned anew for each, and they count for unknown users too.
+        self.user_bias = torch.nn.Parameter(torch.zeros(config.dim))
         # Pre-training alone sets `item`. Adam's steps on `item_change` are scaled by lr_scale.
         self.item = embedding(self.num_items, config.dim)
         self.item_change = torch.nn.Parameter(torch.zeros(self.num_items, config.dim))
@@ -97,8 +107,10 @@ class Chorus(Model):
 
     def _score(self, queries: Queries, candidates: Tensor) -> Tensor:
         user = dropout(lookup_or_zero(self.user, queries.user), self.config.dropout, self.training)
-        change = self.config.lr_scale * lookup(self.item_change, candidates)
-        base = dot(user, lookup(self.item, candidates).detach() + change)
+        user = user + self.user_bias
+        with torch.no_grad():
+            pretrained = lookup(self.item, candidates)
+        base = dot(user, pretrained + self.config.lr_scale * lookup(self.item_change, candidates))
         logs = self.categories.pool(candidates.flatten(), self.kernel) + self.kernel_bias
         shapes = logs.t().clamp(-5, 5).exp().reshape(-1, 3, *candidates.shape)
         gaps, found = self._latest_related(queries, candidates, base.dtype)

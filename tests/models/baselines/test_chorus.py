@@ -38,7 +38,7 @@ def test_scores_follow_the_paper(attributes):
             if any(holds):
                 weight = kernel(name, history[holds.index(True)][1] / (5 * 86_400), *shapes[r])
                 moved = moved + np.clip(weight, -1, 1) * (item + w["relation"][r])
-        return w["user"][user] @ moved + w["item_bias"][j]
+        return (w["user"][user] + w["user_bias"]) @ moved + w["item_bias"][j]
 
     check_scores(model, score)
 
@@ -56,5 +56,6 @@ def test_pretraining_is_transe_alone():
     assert [name for name, p in model.named_parameters() if p.grad is not None] == ["item_bias"]
 
 
-def test_contract():
-    check_contract(Chorus, pretrain_epochs=1)
+@pytest.mark.parametrize("attributes", [True, False])
+def test_contract(attributes):
+    check_contract(Chorus, pretrain_epochs=1, attribute_relations=attributes)
