@@ -54,10 +54,12 @@ class Adjacency(torch.nn.Module):
         return ranges(self.ptr.index_select(0, rows), self.ptr[1:].index_select(0, rows))
 
     def padded(self, rows: Tensor) -> Tensor:
-        """The columns of ``rows`` ``[N]``, as ``[N, max_degree]`` with -1 after each row's last."""
-        entry = self.ptr[rows, None] + torch.arange(self.max_degree, device=rows.device)
-        real = entry < self.ptr[rows + 1, None]
-        return torch.where(real, self.col[entry * real], -1)
+        """The columns ``[*, K]`` of ``rows`` ``[*]``, padded with -1. ``K`` is at least 1."""
+        if not self.max_degree:
+            return torch.full_like(rows, -1)[..., None]
+        entry = self.ptr.take(rows)[..., None] + torch.arange(self.max_degree, device=rows.device)
+        real = entry < self.ptr[1:].take(rows)[..., None]
+        return torch.where(real, self.col.take(entry * real), -1)
 
     def find(self, row: Tensor, col: Tensor) -> Tensor:
         """The place in ``col`` of each given entry, or -1 where there is none."""

@@ -9,27 +9,6 @@ from graphrec.data.adjacency import Adjacency
 from graphrec.data.schema import Relations
 
 
-class PaddedRows(Adjacency):
-    """An adjacency whose rows are read at one width, so that no shape depends on the batch.
-
-    Args:
-        edges: ``[2, E]`` rows and columns.
-        size: Numbers of rows and columns.
-    """
-
-    def __init__(self, edges: Tensor, size: tuple[int, int]) -> None:
-        super().__init__(edges[0], edges[1], size)
-        self.max_degree = int(self.degree.max()) if len(self.col) else 0
-
-    def forward(self, rows: Tensor) -> Tensor:
-        """The columns ``[*, K]`` of ``rows`` ``[*]``, padded with -1. ``K`` is at least 1."""
-        if not self.max_degree:
-            return torch.full_like(rows, -1)[..., None]
-        place = self.ptr[rows][..., None] + torch.arange(self.max_degree, device=rows.device)
-        beyond = place >= self.ptr[rows + 1][..., None]
-        return self.col[place.clamp_(max=len(self.col) - 1)].masked_fill_(beyond, -1)
-
-
 class Related(torch.nn.Module):
     """Says, for each relation, whether a past item links to a candidate or shares a value with it.
 
@@ -45,10 +24,10 @@ class Related(torch.nn.Module):
         super().__init__()
         count, self.offsets = relations.num_items, relations.offsets
         self.links: Any = torch.nn.ModuleList(
-            PaddedRows(edges, (count, count)) for edges in relations.links.values()
+            Adjacency(head, tail, (count, count)) for head, tail in relations.links.values()
         )
         self.attributes: Any = torch.nn.ModuleList(
-            PaddedRows(torch.stack([item, value - first]), (count, end - first))
+            Adjacency(item, value - first, (count, end - first))
             for (item, value), first, end in zip(
                 relations.attributes.values(), self.offsets, self.offsets[1:], strict=False
             )
@@ -66,11 +45,11 @@ class Related(torch.nn.Module):
 
     def values(self, attribute: int, items: Tensor) -> Tensor:
         """One attribute's values ``[*, K]``, numbered as in ``Relations`` and padded with -1."""
-        own = self.attributes[attribute](items)
+        own = self.attributes[attribute].padded(items)
         return torch.where(own < 0, own, own + self.offsets[attribute])
 
 
-def _linked(tails: PaddedRows, history: Tensor, candidates: Tensor) -> Tensor:
+def _linked(tails: Adjacency, history: Tensor, candidates: Tensor) -> Tensor:
     width = candidates.size(-1)
     if candidates.dim() == 2 or tails.max_degree > 4 * width:
         return tails.find(history[:, :, None], candidates[..., None, :].contiguous()) >= 0
@@ -79,12 +58,12 @@ def _linked(tails: PaddedRows, history: Tensor, candidates: Tensor) -> Tensor:
     column = candidates.new_full((tails.num_cols + 1,), width)
     column.scatter_(0, candidates + 1, torch.arange(width, device=candidates.device))
     found = history.new_zeros(*history.shape, width + 1, dtype=torch.bool)
-    found.scatter_(2, column[tails(history) + 1], True)
+    found.scatter_(2, column[tails.padded(history) + 1], True)
     return found.gather(2, column[candidates + 1].expand(*history.shape, -1))
 
 
-def _share(values: PaddedRows, history: Tensor, candidates: Tensor) -> Tensor:
-    past, own = values(history), values(candidates)
+def _share(values: Adjacency, history: Tensor, candidates: Tensor) -> Tensor:
+    past, own = values.padded(history), values.padded(candidates)
     found = history.new_zeros(*history.shape, candidates.size(-1), dtype=torch.bool)
     if candidates.dim() == 1 and values.num_cols <= history.numel():
         # A table of values by candidates is then no larger than the result. Row 0 is padding's.

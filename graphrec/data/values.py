@@ -31,8 +31,10 @@ class Values(torch.nn.Module):
         Under fixed shapes each item has as many, and those that it lacks are -1.
         """
         if shapes_are_fixed():
-            value = self.of_item.padded(items).flatten()
-            return torch.arange(len(value), device=items.device) // self.of_item.max_degree, value
+            value = self.of_item.padded(items)
+            return torch.arange(value.numel(), device=items.device) // value.size(
+                1
+            ), value.flatten()
         place, entry = self.of_item.entries(items)
         return place, self.of_item.col.index_select(0, entry)
 

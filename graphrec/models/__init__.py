@@ -1,5 +1,6 @@
 """The models, by the names that ``--model`` takes."""
 
+from graphrec.models import baselines
 from graphrec.models.base import Model, Part
 from graphrec.models.hiertrans import HierTrans
 from graphrec.models.kda import KDA
@@ -13,6 +14,18 @@ MODELS: dict[str, type[Model]] = {
     "pop": Pop,
     "recent-pop": RecentPop,
     "own-pop": OwnPop,
+    "bpr": baselines.BPR,
+    "caser": baselines.Caser,
+    "chorus": baselines.Chorus,
+    "fism": baselines.FISM,
+    "gru4rec": baselines.GRU4Rec,
+    "narm": baselines.NARM,
+    "rcf": baselines.RCF,
+    "sasrec": baselines.SASRec,
+    "tisasrec": baselines.TiSASRec,
+    "transe": baselines.TransERec,
+    "transfm": baselines.TransFM,
+    "transrec": baselines.TransRec,
 }
 
 __all__ = ["KDA", "MODELS", "HierTrans", "Model", "OwnPop", "Part", "Pop", "RecentPop", "Trail"]

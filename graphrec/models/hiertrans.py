@@ -125,6 +125,7 @@ class HierTrans(Model):
     """
 
     Config = HierTransConfig
+    capturable = True
 
     def __init__(self, config: HierTransConfig, graph: HeteroData) -> None:
         super().__init__(config, graph)

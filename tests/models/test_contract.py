@@ -76,12 +76,10 @@ def test_the_contract_catches_faulty_models(model, message):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@pytest.mark.parametrize(("model", "options"), CASES)
+@pytest.mark.parametrize(("model", "options"), [*CASES, (Trail, {"split": "time"})])
 def test_cuda_agrees_with_cpu(model, options, tmp_path):
-    graph = testing.random_graph()
-    fitted = graphrec.fit(
-        graph, model, epochs=2, device="cuda", out=tmp_path, progress=False, **options
-    )
+    options = {"epochs": 2, "batch_size": 32, "device": "cuda", "progress": False} | options
+    fitted = graphrec.fit(testing.random_graph(), model, out=tmp_path, **options)
     on_cpu = graphrec.load(tmp_path, device="cpu")
     scores = [run.recommend(run.users)["score"].tolist() for run in (fitted, on_cpu)]
     assert scores[0] == pytest.approx(scores[1], abs=1e-3)

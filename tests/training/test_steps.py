@@ -31,8 +31,9 @@ def objective_of(kind, options, ties, device="cpu"):
     graph = random_graph(num_users=12)
     graph["user", "interacts", "item"].time //= 400_000  # Many baskets.
     split = Split.of(graph, Protocol(ties=ties))
+    options = options | {"batch_size": 16, "dropout": 0}
     options = {k: v for k, v in options.items() if k in kind.Config.model_fields}
-    model = build(kind, kind.Config(**options | {"batch_size": 16, "dropout": 0}), split).to(device)
+    model = build(kind, kind.Config(**options), split).to(device)
     loss = RankingLoss(model, Events.of(split.train_graph).to(device), exclude_seen=True)
     return Objective(loss, torch.Generator(device))
 
@@ -102,7 +103,7 @@ def test_a_step_of_fixed_shape_reads_no_value(kind, options, ties):
 @needs_cuda
 @pytest.mark.parametrize("ties", ["input", "together"])
 @pytest.mark.parametrize(("kind", "options"), CASES)
-def test_replayed_steps_equal_plain_ones_and_never_wait(kind, options, ties):
+def test_cuda_replays_equal_plain_ones_and_never_wait(kind, options, ties):
     device, losses = torch.device("cuda"), []
     for captured in (False, True):
         objective = objective_of(kind, options, ties, device)

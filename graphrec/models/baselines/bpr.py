@@ -24,6 +24,7 @@ class BPR(Model):
     """
 
     Config = BPRConfig
+    capturable = True
     learns_from_empty_histories = True
 
     def __init__(self, config: BPRConfig, graph: HeteroData) -> None:

@@ -42,6 +42,7 @@ class Caser(Model):
     """
 
     Config = CaserConfig
+    capturable = True
 
     def __init__(self, config: CaserConfig, graph: HeteroData) -> None:
         super().__init__(config, graph)

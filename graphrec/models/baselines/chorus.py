@@ -69,6 +69,7 @@ class Chorus(Model):
     """
 
     Config = ChorusConfig
+    capturable = True
     learns_from_empty_histories = True
 
     def __init__(self, config: ChorusConfig, graph: HeteroData) -> None:

@@ -31,6 +31,7 @@ class FISM(Model):
     """
 
     Config = FISMConfig
+    capturable = True
 
     def __init__(self, config: FISMConfig, graph: HeteroData) -> None:
         super().__init__(config, graph)

@@ -24,6 +24,7 @@ class GRU4Rec(Model):
     """
 
     Config = GRU4RecConfig
+    capturable = True
 
     def __init__(self, config: GRU4RecConfig, graph: HeteroData) -> None:
         super().__init__(config, graph)

@@ -33,6 +33,7 @@ class NARM(Model):
     """
 
     Config = NARMConfig
+    capturable = True
 
     def __init__(self, config: NARMConfig, graph: HeteroData) -> None:
         super().__init__(config, graph)

@@ -52,6 +52,7 @@ class RCF(Model):
     """
 
     Config = RCFConfig
+    capturable = True
 
     def __init__(self, config: RCFConfig, graph: HeteroData) -> None:
         super().__init__(config, graph)

@@ -36,6 +36,7 @@ class SASRec(Model):
     """
 
     Config = SASRecConfig
+    capturable = True
 
     def __init__(self, config: SASRecConfig, graph: HeteroData) -> None:
         super().__init__(config, graph)

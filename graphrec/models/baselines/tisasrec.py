@@ -35,6 +35,7 @@ class TiSASRec(Model):
     """
 
     Config = TiSASRecConfig
+    capturable = True
 
     def __init__(self, config: TiSASRecConfig, graph: HeteroData) -> None:
         super().__init__(config, graph)

@@ -25,6 +25,7 @@ class TransERec(Model):
     """
 
     Config = TransERecConfig
+    capturable = True
 
     def __init__(self, config: TransERecConfig, graph: HeteroData) -> None:
         super().__init__(config, graph)

@@ -37,6 +37,7 @@ class TransFM(Model):
     """
 
     Config = TransFMConfig
+    capturable = True
 
     def __init__(self, config: TransFMConfig, graph: HeteroData) -> None:
         super().__init__(config, graph)

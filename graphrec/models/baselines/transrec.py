@@ -29,6 +29,7 @@ class TransRec(Model):
     """An item's bias, less its squared distance from the previous item moved by the user."""
 
     Config = TransRecConfig
+    capturable = True
 
     def __init__(self, config: TransRecConfig, graph: HeteroData) -> None:
         super().__init__(config, graph)
