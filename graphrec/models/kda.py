@@ -13,6 +13,7 @@ from graphrec.data.adjacency import Adjacency, counts_to_ptr
 from graphrec.data.gaps import gap_histogram, neighbour_gaps
 from graphrec.data.related import Related
 from graphrec.data.schema import join
+from graphrec.data.shapes import shapes_are_fixed
 from graphrec.data.triplets import TripletSampler
 from graphrec.models.base import Model, Part, dot, embedding, lookup, lookup_or_zero
 from graphrec.nn import (
@@ -170,7 +171,7 @@ class KDA(Model):
         if self._catalogue is not None:
             return lookup(self._catalogue.flatten(0, 1), rows)
         shape = (*items.shape[:-1], len(self.relation_names) - count, items.size(-1), -1)
-        links = self.no_value.expand(shape)  # The value None stands in for a link's.
+        links = self.no_value.expand(shape[-3:]).expand(shape)  # The value None stands in for a link's.
         if not count:
             return links
         own = self.item_values.pool(rows.flatten(), self.value).unflatten(0, rows.shape)
@@ -216,7 +217,10 @@ class KDA(Model):
         return dot(intent, lookup(self.item, candidates)) + lookup(self.item_bias, candidates)
 
     def _gap(self, queries: Queries) -> Tensor | None:
-        return None if self.config.decay == "none" else log_gap(queries.gap, self.item.dtype)
+        if self.config.decay == "none":
+            return None
+        ragged = self.config.execution == "batched" and not shapes_are_fixed()
+        return log_gap(queries.gap[queries.mask] if ragged else queries.gap, self.item.dtype)
 
     def _attend(self, context: Tensor) -> Tensor:
         return self.attention(context) if self.config.layers else context

@@ -1,9 +1,8 @@
 import torch
 from torch import Tensor
 from torch.nn import Linear
-from torch.nn.functional import linear
 
-from graphrec.nn.products import row_products
+from graphrec.nn.products import row_products, tall_linear
 
 
 class CrossRelationAttention(torch.nn.Module):
@@ -84,7 +83,8 @@ class CrossRelationAttention(torch.nn.Module):
         value = value @ self.hidden.weight.t().unflatten(0, (self.heads, -1))
         mixed = mixed.view(batch, self.heads * length, -1).mT
         hidden = torch.baddbmm(self.hidden.bias, mixed, value.flatten(1, 2))
-        x = self._finish(flat.mT @ basis, hidden)
+        x = self._feed_forward(hidden)
+        x = self.norm(x + flat.mT @ basis if x.requires_grad else x.baddbmm_(flat.mT, basis))
         x = x.view(batch, relations, inputs, -1).transpose(1, 2)
         for _ in range(self.num_layers - 1):
             x = self._layer(x)[0]
@@ -94,17 +94,18 @@ class CrossRelationAttention(torch.nn.Module):
         """Each (relation, head) is one token that sees its own head. That needs no transposes."""
         x, tokens = x.contiguous(), x.size(-2) * self.heads
         query, key, value = (
-            linear(x, weight).view(-1, tokens, self.channels // self.heads)
+            tall_linear(x, weight).view(-1, tokens, self.channels // self.heads)
             for weight in self.qkv.weight.chunk(3)
         )
         head = torch.arange(tokens, device=x.device) % self.heads
         other_head = query.new_zeros(tokens, tokens).masked_fill_(head[:, None] != head, -torch.inf)
         weights = other_head.add(row_products(query, key), alpha=self.scale).softmax(dim=2)
         rows = x.view(-1, self.channels)
-        return self._finish(rows, self.hidden((weights @ value).view_as(rows))).view_as(x), weights
+        hidden = tall_linear((weights @ value).view_as(rows), self.hidden.weight, self.hidden.bias)
+        return self.norm(self._feed_forward(hidden).add_(rows)).view_as(x), weights
 
-    def _finish(self, x: Tensor, hidden: Tensor) -> Tensor:
-        return self.norm(self.dropout(self.out(hidden.relu_())).add_(x))
+    def _feed_forward(self, hidden: Tensor) -> Tensor:
+        return self.dropout(tall_linear(hidden.relu_(), self.out.weight, self.out.bias))
 
     def __repr__(self) -> str:
         name = type(self).__name__

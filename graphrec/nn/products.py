@@ -1,7 +1,27 @@
+"""Matrix products in the forms that are fastest on CPU."""
+
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import conv2d, linear
+
+MANY_ROWS = 8192
+
+
+def tall_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """``linear``, for many rows of a few fixed counts.
+
+    As a convolution it runs on oneDNN, which on AMD processors is up to twice as fast as MKL.
+    oneDNN generates a kernel for each new shape, so it does not suit ragged batches, and its
+    gradient is no faster.
+    """
+    suits = x.is_cpu and x.dtype == torch.float32 and x.numel() >= MANY_ROWS * x.size(-1)
+    if torch.is_grad_enabled() or not suits:
+        return linear(x, weight, bias)
+    image = x.reshape(1, -1, 1, x.size(-1)).permute(0, 3, 1, 2)
+    out = conv2d(image, weight[:, :, None, None], bias)
+    return out.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
 
 
 def row_products(a: Tensor, b: Tensor) -> Tensor:

@@ -99,10 +99,12 @@ class RelationalHistoryConv(MessagePassing):
             history: ``[B, L, channels]``
             target: ``[B, C, channels]``, or ``[C, channels]`` shared by all histories.
             mask: ``[B, L]``, true for real events.
-            gap: ``[B, L]``. Without it nothing decays.
+            gap: ``[B, L]``, or ``[N]`` for just the real events. Without it nothing decays.
             value: ``[B, M, C, channels]`` or ``[M, C, channels]``
         """
-        relation = self.relation[:, None] if value is None else self.relation[:, None] + value
+        relation = self.relation[:, None]
+        if value is not None:  # In two steps, since a gradient sums slowly over two dimensions.
+            relation = relation.expand(value.shape[-3:]) + value
         relation, tail = torch.broadcast_tensors(relation, target.unsqueeze(-3))
         logits = self.score.pairwise(history, relation.flatten(-3, -2), tail.flatten(-3, -2))
         padding = ~mask[:, :, None]
@@ -112,7 +114,11 @@ class RelationalHistoryConv(MessagePassing):
     def dense_decay(self, mask: Tensor, gap: OptTensor) -> Tensor:
         """``[B, L, M or 1, 1]``, with zeros for the padding."""
         real = mask[:, :, None]
-        return (real if gap is None else self.decay(gap * mask) * real)[..., None]
+        if gap is None or gap.dim() == 2:
+            return (real if gap is None else self.decay(gap * mask) * real)[..., None]
+        decay, place = self.decay(gap), mask.flatten().nonzero().squeeze(1)
+        padded = decay.new_zeros(mask.numel(), decay.size(1)).index_add_(0, place, decay)
+        return padded.view(*mask.shape, -1, 1)
 
     @staticmethod
     def dense_sum(weight: Tensor, history: Tensor) -> Tensor:

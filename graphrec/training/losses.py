@@ -120,7 +120,8 @@ class RankingLoss:
         barred, own = self._barred(queries.user, begin, candidates), row * len(candidates) + column
         barred.view(-1).index_fill_(0, own, model.config.loss == "bpr")
         if model.config.loss == "softmax":
-            logits = (scores - self.log_q[candidates]).masked_fill_(barred, MASKED)
+            logits = scores - self.log_q[candidates]
+            logits.detach().masked_fill_(barred, MASKED)  # Their gradient is zero in any case.
             return softmax_loss(logits, row, column)
         scores = scores.index_select(0, row)
         return bpr_loss(scores.gather(1, column[:, None])[:, 0], scores, ~barred[row])

@@ -29,8 +29,8 @@ class BaselineConfig(ModelConfig):
     }
     space: ClassVar[Space] = ModelConfig.space | {"dropout": [0.0, 0.1, 0.2, 0.3, 0.5, 0.7]}
 
-    batch_size: PositiveInt = 1024
-    patience: PositiveInt = 5
+    batch_size: PositiveInt = 512
+    patience: PositiveInt = 4
     lr: PositiveFloat = 3e-3
     weight_decay: NonNegativeFloat = 1e-5
     averaging: NonNegativeFloat = 1.0
