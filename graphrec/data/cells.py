@@ -1,5 +1,7 @@
 """The grid of (query, candidate) cells that a batch scores."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -69,6 +71,19 @@ class Cells:
         items = self.candidates.sort().values
         items[..., 1:].masked_fill_(items.diff() == 0, -1)
         return items.expand(self.shape)
+
+    def add(self, scores: Tensor, cell: Tensor, reduce: Callable[[Tensor, int], Tensor]) -> None:
+        """Adds to ``scores`` ``[B, C]`` what ``reduce`` makes of the edges into each ``cell``.
+
+        ``reduce`` takes each edge's target and the number of targets, and must give 0 to a
+        target with no edges. Most cells have none, so one edge of each cell stands in for it.
+        """
+        if not self.shared or not self.distinct:
+            scores += self.grid(reduce(cell, len(self)))
+            return
+        edges = torch.arange(len(cell), dtype=torch.int32, device=cell.device)
+        target = edges.new_empty(self.size).scatter_(0, cell, edges).index_select(0, cell).long()
+        scores.view(-1).index_add_(0, cell, reduce(target, len(cell)).flatten())
 
     def grid(self, values: Tensor) -> Tensor:
         """One value a cell, as ``[B, C]``."""

@@ -109,8 +109,9 @@ class MinedLinks(torch.nn.Module):
         neighbour = neighbours.index_select(0, row)
         hit, cell = cells.find(query[:, None], neighbour)
         event = hit // top
-        row, target = row[event], neighbour.view(-1)[hit] + base[event]
-        ends = popularity[torch.stack([row, target], dim=1)]
+        row = row.index_select(0, event)
+        target = neighbour.view(-1).index_select(0, hit) + base.index_select(0, event)
+        ends = popularity.take(torch.stack([row, target], dim=1))
         together = counts.view(-1, 2).index_select(0, row * top + hit % top).to(ends.dtype)
         if not self.training:  # A fold's table counted this share of the users.
             together = together * (1 - 1 / FOLDS)

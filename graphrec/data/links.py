@@ -27,16 +27,14 @@ class Links(torch.nn.Module):
         self.names, size = list(relations.links), relations.num_items
         source, target = torch.cat([head, tail]), torch.cat([tail, head])
         self.adjacency = Adjacency(source, target, (size, size))
-        kinds = torch.zeros(len(self), 2 * len(self.names), dtype=torch.bool)
+        self.num_features = 2 * len(self.names) + 2
+        features, degree = torch.zeros(len(self), self.num_features), self.adjacency.degree
         column = torch.cat([relation, relation + len(self.names)])
-        kinds[self.adjacency.find(source, target), column] = True
-        degree = self.adjacency.degree
-        centre = degree.log1p()[self.adjacency.col].mean().nan_to_num()
-        self.num_features = kinds.size(1) + 2
-        self.kinds = Buffer(kinds, persistent=False)
-        self.log_degree = Buffer(degree.log1p() - centre, persistent=False)
-        ends = degree[self.adjacency.row] * degree[self.adjacency.col]
-        self.weight = Buffer(ends.rsqrt(), persistent=False)
+        features[self.adjacency.find(source, target), column] = 1
+        ends = degree[torch.stack([self.adjacency.row, self.adjacency.col], dim=1)]
+        features[:, -2:] = ends.log1p() - ends[:, 1].log1p().mean()
+        self.features = Buffer(features, persistent=False)
+        self.weight = Buffer(ends.prod(1).rsqrt(), persistent=False)
 
     def __len__(self) -> int:
         return len(self.adjacency.col)
@@ -51,18 +49,14 @@ class Links(torch.nn.Module):
             neighbour = cells.items()[query]
             entry = self.adjacency.find(item[:, None], neighbour)
             hit, cell = cells.find(query[:, None], torch.where(entry >= 0, neighbour, -1))
-            event, entry, neighbour = (
-                hit // entry.size(1),
-                entry.flatten().relu(),
-                neighbour.flatten(),
-            )
+            event, entry = hit // entry.size(1), entry.flatten().relu()
         else:
             event, entry = self.adjacency.entries(item)
             neighbour = self.adjacency.col.index_select(0, entry)
             hit, cell = cells.find(query.index_select(0, event), neighbour)
-            event, entry, neighbour = (t.index_select(0, hit) for t in (event, entry, neighbour))
-        ends = self.log_degree[torch.stack([item[event], neighbour], dim=1)]
-        return torch.stack([event, cell]), torch.cat([self.kinds.index_select(0, entry), ends], 1)
+            if len(hit) < len(event):
+                event, entry = event.index_select(0, hit), entry.index_select(0, hit)
+        return torch.stack([event, cell]), self.features.index_select(0, entry)
 
     def name(self, features: Tensor) -> str:
         """The relations on one edge."""

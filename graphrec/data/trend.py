@@ -65,7 +65,7 @@ class TrendIndex(torch.nn.Module):
         if items.dim() == 1:  # Searches in order take the same branches, and half the time.
             rank, order = rank.sort()
             entry = torch.searchsorted(self.keys, items[:, None] * self.stride + rank, right=True)
-            entry = entry.t()[order.argsort()]
+            entry = entry.t().index_select(0, order.argsort())
         else:
             entry = torch.searchsorted(self.keys, items * self.stride + rank[:, None], right=True)
         flat = entry.flatten() - 1

@@ -11,6 +11,7 @@ from torch_geometric.data import HeteroData
 from graphrec.data import Events, Queries
 from graphrec.data.rows import embedding, lookup, lookup_or_zero
 from graphrec.data.shapes import shapes_are_fixed
+from graphrec.nn.products import large_linear
 from graphrec.options import ModelConfig
 
 __all__ = ["Model", "Part", "dot", "dropout", "embedding", "lookup", "lookup_or_zero"]
@@ -142,7 +143,9 @@ class Model(torch.nn.Module):
 
 def dot(query: Tensor, items: Tensor) -> Tensor:
     """Products ``[B, C]`` of queries ``[B, d]`` with items ``[C, d]`` or ``[B, C, d]``."""
-    return query @ items.t() if items.dim() == 2 else (items @ query[:, :, None]).squeeze(2)
+    return (
+        large_linear(query, items) if items.dim() == 2 else (items @ query[:, :, None]).squeeze(2)
+    )
 
 
 def dropout(x: Tensor, rate: float, training: bool) -> Tensor:

@@ -171,7 +171,9 @@ class KDA(Model):
         if self._catalogue is not None:
             return lookup(self._catalogue.flatten(0, 1), rows)
         shape = (*items.shape[:-1], len(self.relation_names) - count, items.size(-1), -1)
-        links = self.no_value.expand(shape[-3:]).expand(shape)  # The value None stands in for a link's.
+        links = self.no_value.expand(shape[-3:]).expand(
+            shape
+        )  # The value None stands in for a link's.
         if not count:
             return links
         own = self.item_values.pool(rows.flatten(), self.value).unflatten(0, rows.shape)

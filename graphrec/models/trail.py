@@ -7,6 +7,7 @@ import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn import Buffer, Linear
+from torch.nn.functional import pad
 from torch_geometric.data import HeteroData
 
 from graphrec.data import Events, Queries, Relations
@@ -91,6 +92,11 @@ class Route(NamedTuple):
     edge_index: Tensor
     edge_attr: Tensor | None
 
+    def send(self, target: Tensor, size: int) -> Tensor:
+        """The layer's output, with the edges' targets numbered afresh."""
+        edge_index = torch.stack([self.edge_index[0], target])
+        return self.conv((self.state, None), edge_index, self.edge_attr, (len(self.state), size))
+
 
 class Trail(Model):
     """score = taste + links + mined links + repeats + shared attributes + trend + bias."""
@@ -163,18 +169,27 @@ class Trail(Model):
     def score(self, queries: Queries, candidates: Tensor) -> Tensor:
         history, target = self._read(queries, candidates)
         cells = Cells(candidates, len(queries), self.num_items)
-        out = dot(history.taste, target) + lookup(self.item_bias, candidates)
-        for _, conv, _, state, edge_index, edge_attr in self._routes(queries, history, cells):
-            out += cells.grid(conv((state, None), edge_index, edge_attr, (len(state), len(cells))))
+        out = self._dense(queries, history, candidates, target)
+        for route in self._routes(queries, history, cells):
+            cells.add(out, route.edge_index[1], route.send)
         if self.config.shared_values and len(self.values):
             event, value, weight = self._value_weights(history)
             query = history.query[event]
             out += self.values.spread(
                 weight * (query >= 0), query.relu(), value, candidates, len(queries)
             )
-        if self.config.trend:
-            out += self._trend(queries, history, candidates)
         return out
+
+    def _dense(self, queries: Queries, history: History, items: Tensor, target: Tensor) -> Tensor:
+        """Taste, bias and trend. For queries at one time, they are a single matrix product."""
+        time, bias = queries.time, lookup(self.item_bias, items)
+        if not self.config.trend:
+            return dot(history.taste, target) + bias
+        if self.training or items.dim() == 2 or bool((time != time[0]).any()):
+            return dot(history.taste, target) + bias + self._trend(queries, history, items)
+        gates, features = self.trend.factors(history.mood, self.counts(time[:1], items)[:, 0])
+        left = pad(torch.cat([history.taste, gates], dim=1), (0, 1), value=1)
+        return dot(left, torch.cat([target, features, bias[:, None]], dim=1))
 
     def _read(self, queries: Queries, candidates: Tensor) -> tuple[History, Tensor]:
         """Encodes the histories. Also returns the candidates' vectors, which share the work."""
@@ -228,9 +243,7 @@ class Trail(Model):
         return event, value, level + 0.3 * slope * self.values.rarity[value]
 
     def _trend(self, queries: Queries, history: History, candidates: Tensor) -> Tensor:
-        time = queries.time
-        at_once = candidates.dim() == 1 and not self.training and bool((time == time[0]).all())
-        return self.trend(history.mood, self.counts(time[:1] if at_once else time, candidates))
+        return self.trend(history.mood, self.counts(queries.time, candidates))
 
     def explain(self, query: Queries, item: Tensor) -> list[Part]:
         """Parts that add up to the score."""

@@ -2,7 +2,7 @@ import torch
 from torch import Tensor
 from torch.nn import Linear
 
-from graphrec.nn.products import row_products, tall_linear
+from graphrec.nn.products import large_linear, row_products
 
 
 class CrossRelationAttention(torch.nn.Module):
@@ -94,18 +94,18 @@ class CrossRelationAttention(torch.nn.Module):
         """Each (relation, head) is one token that sees its own head. That needs no transposes."""
         x, tokens = x.contiguous(), x.size(-2) * self.heads
         query, key, value = (
-            tall_linear(x, weight).view(-1, tokens, self.channels // self.heads)
+            large_linear(x, weight).view(-1, tokens, self.channels // self.heads)
             for weight in self.qkv.weight.chunk(3)
         )
         head = torch.arange(tokens, device=x.device) % self.heads
         other_head = query.new_zeros(tokens, tokens).masked_fill_(head[:, None] != head, -torch.inf)
         weights = other_head.add(row_products(query, key), alpha=self.scale).softmax(dim=2)
         rows = x.view(-1, self.channels)
-        hidden = tall_linear((weights @ value).view_as(rows), self.hidden.weight, self.hidden.bias)
+        hidden = large_linear((weights @ value).view_as(rows), self.hidden.weight, self.hidden.bias)
         return self.norm(self._feed_forward(hidden).add_(rows)).view_as(x), weights
 
     def _feed_forward(self, hidden: Tensor) -> Tensor:
-        return self.dropout(tall_linear(hidden.relu_(), self.out.weight, self.out.bias))
+        return self.dropout(large_linear(hidden.relu_(), self.out.weight, self.out.bias))
 
     def __repr__(self) -> str:
         name = type(self).__name__

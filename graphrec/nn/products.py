@@ -6,17 +6,17 @@ import torch
 from torch import Tensor
 from torch.nn.functional import conv2d, linear
 
-MANY_ROWS = 8192
+LARGE = 2**19  # Outputs from which oneDNN repays its larger overhead.
 
 
-def tall_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """``linear``, for many rows of a few fixed counts.
+def large_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """``linear``, for large products of a few recurring shapes.
 
     As a convolution it runs on oneDNN, which on AMD processors is up to twice as fast as MKL.
     oneDNN generates a kernel for each new shape, so it does not suit ragged batches, and its
     gradient is no faster.
     """
-    suits = x.is_cpu and x.dtype == torch.float32 and x.numel() >= MANY_ROWS * x.size(-1)
+    suits = x.is_cpu and x.dtype == torch.float32 and x[..., 0].numel() * len(weight) >= LARGE
     if torch.is_grad_enabled() or not suits:
         return linear(x, weight, bias)
     image = x.reshape(1, -1, 1, x.size(-1)).permute(0, 3, 1, 2)

@@ -3,7 +3,6 @@ import math
 import torch
 from torch import Tensor
 from torch.nn import Linear
-from torch.nn.functional import softplus
 
 PRIOR = 0.05  # The count that an item has before its first event.
 
@@ -45,19 +44,26 @@ class TrendScore(torch.nn.Module):
         self.gate.bias.zero_()[: self.num_rates] = 0.2
 
     def forward(self, query: Tensor, log_count: Tensor) -> Tensor:
+        if log_count.size(1) == 1:
+            weight, features = self.factors(query, log_count[:, 0])
+            return weight @ features.t()
+        counts, hidden = self._features(log_count)
+        linear, bent = self.gate(query).t()[:, :, None].tensor_split([self.num_rates])
+        out = (linear / 2 * counts).sum(0) + (bent * hidden).sum(0)
+        return out - (self.hidden.bias.relu() @ bent[:, :, 0])[:, None]
+
+    def factors(self, query: Tensor, log_count: Tensor) -> tuple[Tensor, Tensor]:
+        """For log counts ``[H, C]`` at one time: ``[B, F]`` and ``[C, F]``, whose rows' products
+        are the output."""
+        counts, hidden = self._features(log_count)
+        features = torch.cat([counts / 2, hidden - self.hidden.bias.relu()[:, None]])
+        return self.gate(query), features.t()
+
+    def _features(self, log_count: Tensor) -> tuple[Tensor, Tensor]:
         # Halving the weights in place of the counts saves a pass; the floor spares exp underflow.
-        counts = softplus((log_count - math.log(PRIOR)).clamp_(min=-30))
-        bias = self.hidden.bias
-        hidden = torch.addmm(bias[:, None], self.hidden.weight / 2, counts.flatten(1)).relu_()
-        linear, bent = self.gate(query).tensor_split([self.num_rates], dim=1)
-        out = _weigh(linear / 2, counts) + _weigh(bent, hidden.unflatten(1, counts.shape[1:]))
-        return out - (bent @ bias.relu())[:, None]
+        counts = log_count.clamp(min=-30).exp_().mul(1 / PRIOR).add_(1).log_()
+        hidden = torch.addmm(self.hidden.bias[:, None], self.hidden.weight / 2, counts.flatten(1))
+        return counts, hidden.relu_().unflatten(1, counts.shape[1:])
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.in_channels}, num_rates={self.num_rates})"
-
-
-def _weigh(weight: Tensor, features: Tensor) -> Tensor:
-    if features.size(1) == 1:
-        return weight @ features[:, 0]
-    return (weight.t()[:, :, None] * features).sum(0)

@@ -15,7 +15,7 @@ from graphrec.data import Events, Queries
 from graphrec.datasets.reading.own_tables import Table
 from graphrec.errors import GraphrecError
 from graphrec.evaluation import Evaluator
-from graphrec.evaluation.evaluator import queries_per_call
+from graphrec.evaluation.evaluator import queries_per_call, reuse_freed_memory
 from graphrec.models import Model
 from graphrec.runs.catalogue import in_categories, related_items
 from graphrec.runs.explanation import Explanation, describe
@@ -41,6 +41,7 @@ class Recommender:
         self._ids = np.array(self.items, object)
         self._titles = np.array(self.labels.titles, object) if any(self.labels.titles) else None
         self._serve()
+        reuse_freed_memory()
 
     @property
     def metrics(self) -> dict[str, Any]:
@@ -136,7 +137,8 @@ class Recommender:
             shortlist = 0
         if shortlist:
             print(f"Ranking a shortlist of {shortlist:,} of {len(items):,} items.", file=sys.stderr)
-        size = queries_per_call(len(items), self.device)
+        # Queries at one time need less memory a pair than held-out ones, each at its own.
+        size = queries_per_call(len(items) // 4 + 1, self.device)
         for names, queries, seen in self._histories.batches(user, history, at, size):
             best = best_items(self.model, queries, items, seen if unseen else None, top, shortlist)
             yield self._frame(names, queries, best, reasons)

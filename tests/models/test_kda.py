@@ -10,6 +10,7 @@ from torch.testing import assert_close
 
 import graphrec
 from graphrec.data import Events
+from graphrec.data.schema import attribute_type
 from graphrec.models import KDA
 from graphrec.testing import random_graph
 from tests.helpers import history_of, pairs_of, scrambled
@@ -30,6 +31,14 @@ def softmax(values):
     return exps / exps.sum()
 
 
+def is_related(past, relation, item):
+    if relation < 3:
+        name = [None, "also_buy", "also_view"][relation]
+        return name is None or (past, item) in pairs_of(GRAPH, ("item", name, "item"))
+    pairs = pairs_of(GRAPH, attribute_type(["brand", "category"][relation - 3]))
+    return any((past, value) in pairs for owner, value in pairs if owner == item)
+
+
 class Paper:
     def __init__(self, model):
         self.config = model.config
@@ -43,7 +52,16 @@ class Paper:
 
     def decay(self, relation, seconds):  # Eq. 1, 17 and 19
         t, n = math.log2(max(seconds, 60) / 60), self.config.dft_points
-        spectrum, total = self.w["conv.decay.spectrum"][relation], 0
+        if self.config.decay == "none":
+            return 1
+        if self.config.decay == "weibull":
+            k = 1 + math.exp(self.w["conv.decay.log_shape"][relation])
+            mode = math.exp(self.w["conv.decay.log_mode"][relation])
+            scale = mode / (1 - 1 / k) ** (1 / k)
+            at, peak = (x ** (k - 1) * math.exp(-((x / scale) ** k)) for x in (max(t, 0.5), mode))
+            return at / peak
+        own = relation if self.config.decay == "fourier" else 0
+        spectrum, total = self.w["conv.decay.spectrum"][own], 0
         for k in range(n // 2):
             f, omega = complex(spectrum[k], -spectrum[n // 2 + k]), 2 * math.pi * k / n
             total += f * cmath.exp(1j * omega * t) + f.conjugate() * cmath.exp(-1j * omega * t)
@@ -55,6 +73,8 @@ class Paper:
             4: (("item", "belongs_to", "category"), 9),
         }
         vector = self.w["conv.relation"][relation]
+        if not self.config.relation_values:
+            return vector
         if relation in attributes:
             edge_type, first = attributes[relation]
             values = [
@@ -66,6 +86,9 @@ class Paper:
     def weights(self, history, item, relation):  # Eq. 15, times the decay
         vector = self.relation(relation, item)
         intensity = softmax([self.rel(j, vector, item) for j, _ in history])
+        if self.config.intensity == "hard":
+            related = np.array([is_related(j, relation, item) for j, _ in history])
+            intensity = related / max(related.sum(), 1)
         return [
             a * self.decay(relation, gap) for a, (_, gap) in zip(intensity, history, strict=True)
         ]
@@ -111,6 +134,11 @@ class Paper:
         {"pooling": "attention", "dft_points": 32},
         {"score_function": "transe", "frequencies": "random"},
         {"execution": "scatter", "layers": 2},
+        {"execution": "scatter", "decay": "none", "relation_values": False},
+        {"decay": "none", "layers": 0},
+        {"decay": "global", "relation_values": False},
+        {"decay": "weibull"},
+        {"intensity": "hard"},
     ],
     ids=str,
 )
@@ -163,8 +191,27 @@ def test_explanation_is_intensity_times_decay():
         assert part.value == pytest.approx(weights[part.event])
 
 
-def test_decay_peaks_earlier_for_complements_than_for_substitutes():
-    model = graphrec.fit("demo", "kda", epochs=8, progress=False, device="cpu").model
+@pytest.fixture(scope="module")
+def trained():
+    return graphrec.fit("demo", "kda", recipe="paper", epochs=8, progress=False, device="cpu")
+
+
+def test_a_shortlist_keeps_exact_scores_and_finds_most_of_the_top(trained, capsys):
+    users, keys = trained.users[:100], ["user", "item"]
+    exact = trained.recommend(users, top=324)
+    assert not capsys.readouterr().err
+    short = trained.recommend(users, shortlist=60)
+    assert "shortlist of 60 of 322" in capsys.readouterr().err
+    both = short.merge(exact, on=keys)
+    assert len(both) == 1000  # None is a seen item, which the exact ranking leaves out.
+    assert both["score_x"].tolist() == pytest.approx(both["score_y"].tolist(), abs=1e-4)
+    assert (both["rank_y"] <= 10).mean() > 0.9
+    with pytest.raises(graphrec.GraphrecError, match="at least top"):
+        trained.recommend(users, shortlist=5)
+
+
+def test_decay_peaks_earlier_for_complements_than_for_substitutes(trained):
+    model = trained.model
     slots = torch.arange(0, 21, 0.25)
     peaks = dict(zip(model.relation_names, slots[model.conv.decay(slots).argmax(0)], strict=True))
     days = {name: 2 ** slot.item() / 1440 for name, slot in peaks.items()}

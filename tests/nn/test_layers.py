@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from graphrec import nn
+from graphrec.nn.products import large_linear
 from tests.helpers import scrambled
 
 LAYERS = {
@@ -19,6 +20,7 @@ LAYERS = {
         4, 3
     ),
     "TrendScore(4, num_rates=6)": lambda: nn.TrendScore(4, 6),
+    "WeibullDecay(2)": lambda: nn.WeibullDecay(2),
 }
 
 
@@ -48,6 +50,22 @@ def test_decay_starts_from_the_histograms_dft():
     out = decay(torch.tensor(slots).double())
     assert_close(out[:, 0], torch.tensor(expected).clamp(0, 1))
     assert_close(out[:, 1], torch.full((8,), 0.5).double(), atol=0.02, rtol=0)
+
+
+def test_a_weibull_decay_starts_near_the_density_of_its_gaps():
+    gaps = np.random.default_rng(0).weibull(3, 20_000) * 14
+    counts = torch.tensor(np.bincount(gaps.astype(int), minlength=64))
+    decay = nn.WeibullDecay(2)
+    decay.initialize(torch.stack([counts, counts * 0]))
+    out = decay(torch.arange(64) + 0.5)
+    assert_close(out[:, 0], counts / counts.max(), atol=0.06, rtol=0)
+    assert out[:, 1].argmax() in (9, 10)
+
+
+def test_a_large_product_equals_a_plain_one():
+    x, weight, bias = torch.randn(2, 600, 7), torch.randn(500, 7), torch.randn(500)
+    with torch.no_grad():
+        assert_close(large_linear(x, weight, bias), x @ weight.t() + bias)
 
 
 def test_a_users_spectrum_adds_to_every_relations():
