@@ -8,7 +8,7 @@ from torch_geometric.data import HeteroData
 from graphrec.data import Queries
 from graphrec.models.base import Model, dot, dropout, embedding, lookup
 from graphrec.models.baselines.config import BaselineConfig
-from graphrec.models.baselines.sequence import HistoryGRU
+from graphrec.models.baselines.sequence import HistoryGRU, in_two_lengths
 
 
 class GRU4RecConfig(BaselineConfig):
@@ -33,8 +33,11 @@ class GRU4Rec(Model):
         self.gru = HistoryGRU(config.dim, config.dim)
 
     def score(self, queries: Queries, candidates: Tensor) -> Tensor:
+        state = in_two_lengths(self._encode, queries)
+        return dot(state, lookup(self.item, candidates)) + lookup(self.item_bias, candidates)
+
+    def _encode(self, queries: Queries) -> Tensor:
         # Vectors that are small enough to score with would hardly move the gates.
         events = lookup(self.item, queries.history) * self.config.dim**0.5
         events = dropout(events, self.config.dropout, self.training)
-        state = dropout(self.gru(events, queries.mask)[:, 0], self.config.dropout, self.training)
-        return dot(state, lookup(self.item, candidates)) + lookup(self.item_bias, candidates)
+        return dropout(self.gru(events, queries.mask)[:, 0], self.config.dropout, self.training)

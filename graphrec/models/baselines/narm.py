@@ -11,7 +11,7 @@ from torch_geometric.data import HeteroData
 from graphrec.data import Queries
 from graphrec.models.base import Model, dot, dropout, embedding, lookup
 from graphrec.models.baselines.config import BaselineConfig
-from graphrec.models.baselines.sequence import HistoryGRU
+from graphrec.models.baselines.sequence import HistoryGRU, in_two_lengths
 from graphrec.options import Space
 
 
@@ -45,10 +45,13 @@ class NARM(Model):
         self.decoder = Linear(2 * size, config.dim, bias=False)
 
     def score(self, queries: Queries, candidates: Tensor) -> Tensor:
+        state = in_two_lengths(self._encode, queries)
+        return dot(state, lookup(self.item, candidates))
+
+    def _encode(self, queries: Queries) -> Tensor:
         # Vectors that are small enough to score with would hardly move the gates.
         events = lookup(self.item, queries.history) * self.config.dim**0.5
         states = self.gru(dropout(events, self.config.dropout, self.training), queries.mask)
         weight = self.attention((self.query(states[:, :1]) + self.key(states)).sigmoid())
         both = torch.cat([states[:, 0], (weight * states).sum(1)], dim=1)  # Padding's states are 0.
-        session = self.decoder(dropout(both, self.config.dropout, self.training))
-        return dot(session, lookup(self.item, candidates))
+        return self.decoder(dropout(both, self.config.dropout, self.training))

@@ -10,7 +10,7 @@ from torch_geometric.data import HeteroData
 from graphrec.data import Queries
 from graphrec.models.base import Model, dot, dropout, embedding, lookup
 from graphrec.models.baselines.config import BaselineConfig
-from graphrec.models.baselines.sequence import AttentionBlock
+from graphrec.models.baselines.sequence import AttentionBlock, in_two_lengths
 from graphrec.options import Space
 
 
@@ -49,10 +49,14 @@ class SASRec(Model):
         self.norm = torch.nn.LayerNorm(config.dim)
 
     def score(self, queries: Queries, candidates: Tensor) -> Tensor:
+        state = in_two_lengths(self._encode, queries)
+        return dot(state, lookup(self.item, candidates))
+
+    def _encode(self, queries: Queries) -> Tensor:
         # Without the factor, the blocks' outputs would drown the items in the residual sum.
         x = lookup(self.item, queries.history) * self.config.dim**0.5
         x = (x + self.position[: x.size(1)]) * queries.mask[:, :, None]
         x = dropout(x, self.config.dropout, self.training)
         for block in self.blocks:
             x = block(x, queries.mask)
-        return dot(self.norm(x[:, 0]), lookup(self.item, candidates))
+        return self.norm(x[:, 0])

@@ -1,10 +1,29 @@
 """The encoders that several baselines share. Histories run backwards, with padding at the end."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torch.nn import GRUCell, LayerNorm, Linear
 
+from graphrec.data import Queries
 from graphrec.models.base import dropout
+
+MIN_QUERIES = 256  # Below this, a second pass costs more than the padding.
+PASS_COST = 0.1  # Of one more pass, as a share of the padded batch's.
+
+
+def in_two_lengths(encode: Callable[[Queries], Tensor], queries: Queries) -> Tensor:
+    """``encode(queries)``. On CPU, short histories go apart where that spares enough padding."""
+    count, length = queries.mask.shape
+    if count < MIN_QUERIES or not queries.mask.is_cpu:
+        return encode(queries)
+    lengths, order = queries.mask.sum(1).sort(stable=True)
+    spared, last = ((length - lengths) * torch.arange(1, count + 1))[:-1].max(0)
+    if spared < PASS_COST * count * length:
+        return encode(queries)
+    short, long = queries[order[: last + 1]].latest(int(lengths[last])), queries[order[last + 1 :]]
+    return torch.cat([encode(short), encode(long)]).index_select(0, order.argsort())
 
 
 class HistoryGRU(torch.nn.Module):

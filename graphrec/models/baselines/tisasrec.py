@@ -11,7 +11,7 @@ from torch_geometric.data import HeteroData
 from graphrec.data import Queries
 from graphrec.models.base import Model, dot, dropout, embedding, lookup
 from graphrec.models.baselines.sasrec import SASRecConfig
-from graphrec.models.baselines.sequence import AttentionBlock
+from graphrec.models.baselines.sequence import AttentionBlock, in_two_lengths
 from graphrec.options import Space
 
 
@@ -49,13 +49,17 @@ class TiSASRec(Model):
         self.norm = torch.nn.LayerNorm(config.dim)
 
     def score(self, queries: Queries, candidates: Tensor) -> Tensor:
+        state = in_two_lengths(self._encode, queries)
+        return dot(state, lookup(self.item, candidates))
+
+    def _encode(self, queries: Queries) -> Tensor:
         # Without the factor, the blocks' outputs would drown the items in the residual sum.
         x = lookup(self.item, queries.history) * self.config.dim**0.5
         x = dropout(x * queries.mask[:, :, None], self.config.dropout, self.training)
         buckets = interval_buckets(queries.gap, queries.mask, self.config.max_interval)
         for block in self.blocks:
             x = block(x, queries.mask, self.position[:, : x.size(1)], self.interval, buckets)
-        return dot(self.norm(x[:, 0]), lookup(self.item, candidates))
+        return self.norm(x[:, 0])
 
 
 class IntervalBlock(AttentionBlock):
