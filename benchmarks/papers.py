@@ -29,8 +29,9 @@ def models(*names, **options):
     return {name: {"model": name} | options for name in names}
 
 
-def variants(model, rows):
-    return models(model) | {label: {"model": model} | options for label, options in rows.items()}
+def variants(model, rows, **base):
+    rows = {model: {}} | rows
+    return {label: {"model": model} | base | options for label, options in rows.items()}
 
 
 def sweep(model, option, values):
@@ -42,6 +43,10 @@ TABLES = {
     "all": (
         KDA,
         models(*KDA_BASELINES, *HIERTRANS_BASELINES) | models(*THREE_SEEDS, seeds=3),
+    ),
+    "kda-tuned": (
+        KDA,
+        variants("kda", {"tuned": {"layers": 5, "pooling": "max", "gamma": 0.1}}, seeds=3),
     ),
     "kda-table-4": (
         KDA,
@@ -90,6 +95,7 @@ TABLES = {
                 "Item Attention": {"head": "attention"},
                 "Item Convolution": {"head": "convolution"},
             },
+            head="mean",
         )
         | models("transrec"),
     ),

@@ -44,6 +44,8 @@ class HierTransConfig(ModelConfig):
             "dim": 200,
             "attention_dim": 100,
             "history": 10,
+            "batch_size": 1024,
+            "patience": 3,
             "margin": 1.0,
             "head": "mean",
             "loss": "bpr",
@@ -62,14 +64,16 @@ class HierTransConfig(ModelConfig):
     }
     space: ClassVar[Space] = ModelConfig.space | {
         "dropout": [0.1, 0.3, 0.5, 0.7],
+        "head": ["mean", "convolution"],
+        "history": [3, 5, 10],
         "margin": [0.5, 1.0, 2.0],
         "pretrain_epochs": [1, 3, 10, 30],
     }
 
-    history: PositiveInt = 10
-    batch_size: PositiveInt = 1024
+    history: PositiveInt = 5
+    batch_size: PositiveInt = 512
     pretrain_epochs: NonNegativeInt = 3
-    patience: PositiveInt = 3
+    patience: PositiveInt = 4
     lr: PositiveFloat = 3e-3
     weight_decay: NonNegativeFloat = 1e-4
     averaging: NonNegativeFloat = 1.0
@@ -81,7 +85,7 @@ class HierTransConfig(ModelConfig):
     """Size of the embeddings."""
     attention_dim: PositiveInt = 100
     """Hidden size of the attention over relations."""
-    head: Literal["mean", "attention", "convolution"] = "mean"
+    head: Literal["mean", "attention", "convolution"] = "convolution"
     """How the recent items become the head of the translation."""
     attention: bool = True
     """Attend over the relations. Without it, the translation weighs them equally."""
@@ -89,7 +93,7 @@ class HierTransConfig(ModelConfig):
     """Learn the relations between categories, or between items and with no categories."""
     combine: Literal["sum", "concat", "connection"] = "sum"
     """How an item meets its category: added, side by side, or by a belongs-to translation."""
-    dropout: float = Field(default=0.5, ge=0, lt=1)
+    dropout: float = Field(default=0.3, ge=0, lt=1)
     """Dropout on the recent items' vectors."""
     margin: PositiveFloat = 1.0
     """Margin of the TransE loss on the relations."""

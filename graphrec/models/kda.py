@@ -3,7 +3,14 @@
 from typing import Any, ClassVar, Literal, Self
 
 import torch
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 from torch import Tensor
 from torch.nn.functional import pad, softplus
 from torch_geometric.data import HeteroData
@@ -58,17 +65,25 @@ class KDAConfig(ModelConfig):
     space: ClassVar[Space] = ModelConfig.space | {
         "dropout": [0.0, 0.1, 0.3, 0.5],
         "gamma": (0.01, 10.0),
-        "layers": [1, 2, 3],
+        "layers": [1, 2, 3, 5],
         "pooling": ["average", "max"],
     }
 
+    batch_size: PositiveInt = 512
+    patience: PositiveInt = 3
+    lr: PositiveFloat = 5e-3
+    weight_decay: NonNegativeFloat = 2e-5
+    averaging: NonNegativeFloat = 1.0
+    loss: Literal["bpr", "softmax"] = "softmax"
+    negatives: PositiveInt = 16
+
     dim: PositiveInt = 64
     """Size of the embeddings."""
-    layers: NonNegativeInt = 1
+    layers: NonNegativeInt = 2
     """Self-attention layers, which share their weights."""
     heads: PositiveInt = 4
     """Self-attention heads."""
-    dropout: float = Field(default=0.0, ge=0, lt=1)
+    dropout: float = Field(default=0.2, ge=0, lt=1)
     """Dropout in the self-attention layers."""
     pooling: Literal["average", "max", "attention"] = "average"
     """How the relations' vectors become one."""

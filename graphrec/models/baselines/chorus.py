@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 import torch
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn.functional import pad
 from torch_geometric.data import HeteroData
@@ -29,7 +29,7 @@ DAY = 86_400
 
 class ChorusConfig(BaselineConfig):
     space: ClassVar[Space] = BaselineConfig.space | {
-        "lr": (1e-3, 3e-2),
+        "lr": (1e-3, 1e-2),
         "lr_scale": [0.03, 0.1, 0.3, 1.0],
         "margin": [0.5, 1.0, 2.0],
         "time_scale": [1.0, 10.0, 100.0, 300.0],
@@ -37,11 +37,7 @@ class ChorusConfig(BaselineConfig):
         "pretrain_epochs": [5, 10, 30],
     }
 
-    lr: PositiveFloat = 1e-2
-    """Adam's learning rate."""
-    weight_decay: NonNegativeFloat = 1e-6
-    """L2 penalty on all weights but biases."""
-    negatives: PositiveInt = 32
+    negatives: PositiveInt = 64
     """Uniformly drawn negative items for each example."""
     shared_negatives: bool = False
     """Score one set of candidates for the whole batch. Each pair is costly, so by default no."""
@@ -49,7 +45,7 @@ class ChorusConfig(BaselineConfig):
     """Epochs of TransE on the relations, before the recommender is trained."""
     margin: PositiveFloat = 1.0
     """Margin of the TransE loss."""
-    lr_scale: PositiveFloat = 0.1
+    lr_scale: PositiveFloat = 0.3
     """Learning rate of the pre-trained items, as a multiple of the others'."""
     time_scale: PositiveFloat = 100.0
     """Days in the kernels' unit of time."""

@@ -4,7 +4,7 @@ As in HierTrans's paper, the graph is the transitions from each item to the next
 """
 
 import torch
-from pydantic import PositiveInt
+from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
@@ -14,6 +14,7 @@ from graphrec.models.baselines.config import BaselineConfig
 
 
 class TransERecConfig(BaselineConfig):
+    weight_decay: NonNegativeFloat = 5e-5
     history: PositiveInt = 1
     """Only the latest event is read."""
 

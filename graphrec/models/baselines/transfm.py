@@ -4,7 +4,7 @@ Recommendation", RecSys 2018."""
 from typing import Any, ClassVar
 
 import torch
-from pydantic import PositiveInt
+from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor
 from torch.nn import Buffer
 from torch_geometric.data import HeteroData
@@ -19,6 +19,7 @@ from graphrec.options import Space
 class TransFMConfig(BaselineConfig):
     space: ClassVar[Space] = BaselineConfig.space | {"time_context": [True, False]}
 
+    weight_decay: NonNegativeFloat = 5e-5
     history: PositiveInt = 1
     """Only the latest event is read."""
     time_context: bool = True

@@ -3,7 +3,7 @@
 from typing import Any, ClassVar
 
 import torch
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
@@ -19,6 +19,7 @@ class TransRecConfig(BaselineConfig):
     }
     space: ClassVar[Space] = BaselineConfig.space | {"max_norm": [None, 1.0, 1.5, 2.0]}
 
+    weight_decay: NonNegativeFloat = 1e-4
     history: PositiveInt = 1
     """Only the latest event is read."""
     max_norm: PositiveFloat | None = None
