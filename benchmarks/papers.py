@@ -3,8 +3,8 @@
     python benchmarks/papers.py TABLE [DATA ...] [--seeds N] [--device cuda] [--format latex]
 
 Without DATA, a paper's table runs on that paper's own datasets, which are downloaded. XING's may
-not be shared, so name its folder. Raw data is filtered as in the paper, and a folder that is
-already split is left as it is. Finished trainings are kept under --keep and are not repeated.
+not be shared, so name its folder. Raw data is filtered as in the paper, and a folder in
+ReChorus's layout is left as it is. Finished trainings are kept under --keep and are not repeated.
 """
 
 import argparse
@@ -109,6 +109,8 @@ def preparation(paper, data):
         return {}
     fields = DataOptions.model_fields | Protocol.model_fields
     recipe = {name: v for name, v in paper.Config.recipes["paper"].items() if name in fields}
+    if not data.startswith("amazon-"):
+        recipe.pop("category_level", None)
     return recipe | DATA[paper].get(data, {})
 
 
