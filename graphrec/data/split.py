@@ -25,8 +25,15 @@ class HeldOut:
 
     index: Tensor
     """``[Q]`` positions of the target events."""
-    negatives: Tensor
-    """``[Q, K]`` int32 items for sampled ranking; -1 where a user has fewer untouched items."""
+    table: Tensor
+    """The graph's ``negatives``. They can be most of its memory, so no part copies its own."""
+    rows: Tensor
+    """``[Q]`` rows of ``table``."""
+
+    @property
+    def negatives(self) -> Tensor:
+        """``[Q, K]`` int32 items for sampled ranking; -1 where a user has fewer untouched items."""
+        return self.table[self.rows]
 
 
 @dataclass(frozen=True)
@@ -80,7 +87,7 @@ class Split:
         part = graph[INTERACTS].split
         held_out = (part != TRAIN).nonzero().squeeze(1)
         valid, test = (
-            HeldOut(held_out[rows], graph.negatives[rows])
+            HeldOut(held_out[rows], graph.negatives, rows.nonzero().squeeze(1))
             for rows in (part[held_out] == VALID, part[held_out] == TEST)
         )
         return cls(protocol, graph, up_to(graph, TRAIN), Events.of(graph), valid, test)

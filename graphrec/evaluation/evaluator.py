@@ -112,11 +112,13 @@ class Evaluator:
 
     def sampled_ranks(self, model: Model, held_out: HeldOut) -> Tensor:
         """The rank of each target among its own negatives."""
-        size = queries_per_call(1 + held_out.negatives.size(1), self.device)
-        targets, drawn = held_out.index.to(self.device), held_out.negatives.to(self.device)
+        size = queries_per_call(1 + held_out.table.size(1), self.device)
+        targets, places, drawn = (
+            t.to(self.device) for t in (held_out.index, held_out.rows, held_out.table)
+        )
         ranks = targets.new_zeros(len(targets), dtype=torch.double)
         for rows in self.team.share(self.events.depth[targets].argsort(stable=True).split(size)):
-            index, negatives = targets[rows], drawn.index_select(0, rows)
+            index, negatives = targets[rows], drawn.index_select(0, places[rows])
             candidates = torch.cat([self.events.item[index, None], negatives], dim=1)
             queries = self.events.queries(index, model.history_length)
             scores = checked_scores(model, queries, candidates.clamp(min=0), "sampled ranking")

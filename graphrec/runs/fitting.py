@@ -168,7 +168,7 @@ def digest_of(split: Split, labels: Labels) -> str:
     digest = hashlib.sha256(f"{split.fingerprint()} {sorted(labels.ids.items())}".encode())
     for edge_type in sorted(split.graph.edge_types):
         digest.update(repr(edge_type).encode())
-        digest.update(split.graph[edge_type].edge_index.contiguous().numpy().tobytes())
+        digest.update(split.graph[edge_type].edge_index.contiguous().numpy().data)
     return digest.hexdigest()[:16]
 
 
