@@ -18,6 +18,7 @@ from graphrec.team import Team
 
 #: The most queries, and the most (query, item) pairs, in one call of the model.
 CALL_LIMITS = {"cpu": (256, 2**19), "cuda": (8192, 2**23)}
+MAX_STOPPING_QUERIES = 200_000  # Their NDCG is good to about 0.001.
 MIN_FULL_QUERIES = 2  # An interval needs two.
 COVERAGE_AT = 10
 
@@ -43,6 +44,12 @@ def reuse_freed_memory() -> None:
     torch.empty(31 * 2**20, dtype=torch.uint8)
 
 
+def _sample(population: int, count: int) -> Tensor:
+    """Up to ``count`` sorted places, the same for every model."""
+    generator = torch.Generator().manual_seed(PROTOCOL_SEED)
+    return torch.randperm(population, generator=generator)[:count].sort().values
+
+
 class Evaluator:
     """Ranks a split's held-out events for any model. The processes of a ``team`` share the work."""
 
@@ -55,8 +62,13 @@ class Evaluator:
 
     def validate(self, model: Model) -> float:
         """Sampled NDCG@5 on the validation events: the figure that training stops on."""
+        valid = self.split.valid
+        keep = _sample(len(valid.index), MAX_STOPPING_QUERIES)
         with self._testing(model, VALID):
-            return metrics(self.sampled_ranks(model, self.split.valid))["ndcg@5"]
+            ranks = self.sampled_ranks(
+                model, HeldOut(valid.index[keep], valid.table, valid.rows[keep])
+            )
+        return metrics(ranks)["ndcg@5"]
 
     def results(self, model: Model) -> dict[str, Any]:
         """The ``protocol``, ``valid``, ``test`` and ``seconds`` of a run's ``metrics.json``."""
@@ -107,8 +119,7 @@ class Evaluator:
     def within_budget(self, index: Tensor) -> Tensor:
         """The queries that full ranking scores: all, or a seeded sample."""
         count = max(self.split.protocol.full_budget // self.events.num_items, MIN_FULL_QUERIES)
-        generator = torch.Generator().manual_seed(PROTOCOL_SEED)
-        return index[torch.randperm(len(index), generator=generator)[:count].sort().values]
+        return index[_sample(len(index), count)]
 
     def sampled_ranks(self, model: Model, held_out: HeldOut) -> Tensor:
         """The rank of each target among its own negatives."""

@@ -37,6 +37,7 @@ from graphrec.options import ModelConfig, Space
 FACTORED_FROM = 12  # Candidates a query from which the factored attention is the faster.
 BLOCK_PAIRS = {"cpu": 4096}  # Pairs scored at once in evaluation, to stay in cache.
 BLOCK_PAIRS_ELSEWHERE = 262_144
+SCATTER_PAIRS = 32_768
 
 
 class KDAConfig(ModelConfig):
@@ -177,14 +178,19 @@ class KDA(Model):
             self.conv.decay.initialize(counts[: self.conv.decay.num_relations])
 
     def encode_items(self, items: Tensor) -> Tensor:
-        return self._values(items).transpose(0, 1)
+        return self._keys(items, lookup(self.item, items)).transpose(0, 1)
 
-    def _values(self, items: Tensor) -> Tensor:
+    def _keys(self, items: Tensor, target: Tensor) -> Tensor:
+        """What past items are matched with, for items ``[*, C]``, as ``[*, M, C, dim]``."""
+        if self._catalogue is None:
+            return self.conv.dense_keys(target, self._values(items))
+        return lookup(self._catalogue.flatten(0, 1), _rows(items, len(self.relation_names)))
+
+    def _values(self, items: Tensor) -> Tensor | None:
         """The mean value of items ``[*, C]`` for every relation, as ``[*, M, C, dim]``."""
-        count = len(self.relation_names) if self._catalogue is not None else self.num_attributes
-        rows = items.unsqueeze(-2) * count + torch.arange(count, device=items.device)[:, None]
-        if self._catalogue is not None:
-            return lookup(self._catalogue.flatten(0, 1), rows)
+        if not self.config.relation_values:
+            return None
+        count, rows = self.num_attributes, _rows(items, self.num_attributes)
         shape = (*items.shape[:-1], len(self.relation_names) - count, items.size(-1), -1)
         links = self.no_value.expand(shape[-3:]).expand(
             shape
@@ -198,6 +204,8 @@ class KDA(Model):
         if torch.is_grad_enabled():
             return self._score(queries, candidates)
         pairs = BLOCK_PAIRS.get(candidates.device.type, BLOCK_PAIRS_ELSEWHERE)
+        if self.config.execution == "scatter":  # Each edge carries a vector for every relation.
+            pairs = min(pairs, SCATTER_PAIRS)
         width = candidates.size(-1)
         lengths, order = queries.mask.sum(1).sort()  # Like lengths together need less padding.
         out = self.item.new_empty(len(queries), width)
@@ -221,7 +229,7 @@ class KDA(Model):
             weight = self._weights(queries, candidates, history, target)
             context = self._attend(self.conv.dense_sum(weight, history))
         user = lookup_or_zero(self.user, queries.user)
-        intent = user[:, None] + self._pool(context, user)
+        intent = self._pool(context, user) + user[:, None]
         return (intent * target).sum(-1) + lookup(self.item_bias, candidates)  # Eq. 2
 
     def rough_score(self, queries: Queries, candidates: Tensor) -> Tensor:
@@ -248,8 +256,7 @@ class KDA(Model):
         """Intensity times decay ``[B, L, M, C]``."""
         mask, gap = queries.mask, self._gap(queries)
         if self.config.intensity == "soft":
-            value = self._values(candidates) if self.config.relation_values else None
-            return self.conv.dense_weights(history, target, mask, gap, value)
+            return self.conv.dense_match(history, self._keys(candidates, target), mask, gap)
         related = pad(self.related(queries.history, candidates), (0, 0, 1, 0), value=True)
         related = (related & mask[:, :, None, None]).to(history.dtype)
         return (
@@ -260,16 +267,14 @@ class KDA(Model):
         self, queries: Queries, candidates: Tensor, history: Tensor, target: Tensor
     ) -> Tensor:
         """Message passing from each history event to each of its query's candidates."""
-        mask, gap, value = queries.mask, self._gap(queries), None
+        mask, gap, value = queries.mask, self._gap(queries), self._values(candidates)
         (batch, length), width = mask.shape, target.size(-2)
         mask = mask[:, None].expand(-1, width, -1)
         row, column, back = mask.nonzero(as_tuple=True)
         edge_index = torch.stack([row * length + back, row * width + column])
         x = (history.flatten(0, 1), target.expand(batch, -1, -1).flatten(0, 1))
-        if self.config.relation_values:
-            value = (
-                self._values(candidates).transpose(-3, -2).expand(batch, -1, -1, -1).flatten(0, 1)
-            )
+        if value is not None:
+            value = value.transpose(-3, -2).expand(batch, -1, -1, -1).flatten(0, 1)
         gap, ptr = None if gap is None else gap[row, back], counts_to_ptr(mask.sum(2).flatten())
         return self.conv(x, edge_index, gap, value, ptr).unflatten(0, (batch, width))
 
@@ -305,3 +310,8 @@ class KDA(Model):
             for event, shares in enumerate(weight[query.mask[0]].tolist())
             for name, share in zip(self.relation_names, shares, strict=True)
         ]
+
+
+def _rows(items: Tensor, count: int) -> Tensor:
+    """For items ``[*, C]``, their rows ``[*, count, C]`` in a table with ``count`` for each."""
+    return items.unsqueeze(-2) * count + torch.arange(count, device=items.device)[:, None]

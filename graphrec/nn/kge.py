@@ -19,9 +19,13 @@ class DistMult(torch.nn.Module):
     def forward(self, head: Tensor, relation: Tensor, tail: Tensor) -> Tensor:
         return (head * relation * tail).sum(-1)
 
-    def pairwise(self, head: Tensor, relation: Tensor, tail: Tensor) -> Tensor:
-        """Heads ``[*, L, channels]`` against pairs ``[*, C, channels]``, as ``[*, L, C]``."""
-        return row_products(head, relation * tail)
+    def key(self, relation: Tensor, tail: Tensor) -> Tensor:
+        """The part of the score that needs no head."""
+        return relation * tail
+
+    def match(self, head: Tensor, key: Tensor) -> Tensor:
+        """Heads ``[*, L, channels]`` against keys ``[*, C, channels]``, as ``[*, L, C]``."""
+        return row_products(head, key)
 
 
 class TransE(torch.nn.Module):
@@ -44,11 +48,14 @@ class TransE(torch.nn.Module):
     def forward(self, head: Tensor, relation: Tensor, tail: Tensor) -> Tensor:
         return self._score((head + relation - tail).square().sum(-1))
 
-    def pairwise(self, head: Tensor, relation: Tensor, tail: Tensor) -> Tensor:
-        """Heads ``[*, L, channels]`` against pairs ``[*, C, channels]``, as ``[*, L, C]``."""
-        point = tail - relation
-        norms = head.square().sum(-1)[..., :, None] + point.square().sum(-1)[..., None, :]
-        return self._score(norms - 2 * row_products(head, point))
+    def key(self, relation: Tensor, tail: Tensor) -> Tensor:
+        """The part of the score that needs no head."""
+        return tail - relation
+
+    def match(self, head: Tensor, key: Tensor) -> Tensor:
+        """Heads ``[*, L, channels]`` against keys ``[*, C, channels]``, as ``[*, L, C]``."""
+        norms = head.square().sum(-1)[..., :, None] + key.square().sum(-1)[..., None, :]
+        return self._score(norms - 2 * row_products(head, key))
 
     def _score(self, squared_distance: Tensor) -> Tensor:
         # The floor keeps the root's gradient finite where the two points meet.

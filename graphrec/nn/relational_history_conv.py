@@ -102,11 +102,18 @@ class RelationalHistoryConv(MessagePassing):
             gap: ``[B, L]``, or ``[N]`` for just the real events. Without it nothing decays.
             value: ``[B, M, C, channels]`` or ``[M, C, channels]``
         """
+        return self.dense_match(history, self.dense_keys(target, value), mask, gap)
+
+    def dense_keys(self, target: Tensor, value: OptTensor = None) -> Tensor:
+        """``[*, M, C, channels]``: the work on the targets, which can be done once for each."""
         relation = self.relation[:, None]
         if value is not None:  # In two steps, since a gradient sums slowly over two dimensions.
             relation = relation.expand(value.shape[-3:]) + value
-        relation, tail = torch.broadcast_tensors(relation, target.unsqueeze(-3))
-        logits = self.score.pairwise(history, relation.flatten(-3, -2), tail.flatten(-3, -2))
+        return self.score.key(relation, target.unsqueeze(-3))
+
+    def dense_match(self, history: Tensor, keys: Tensor, mask: Tensor, gap: OptTensor) -> Tensor:
+        """:meth:`dense_weights`, from :meth:`dense_keys`."""
+        logits = self.score.match(history, keys.flatten(-3, -2))
         padding = ~mask[:, :, None]
         intensity = logits.masked_fill_(padding, torch.finfo(logits.dtype).min).softmax(dim=1)
         return intensity.unflatten(2, (self.num_relations, -1)) * self.dense_decay(mask, gap)

@@ -88,10 +88,10 @@ def test_distmult_agrees_with_pygs():
 
 
 @pytest.mark.parametrize("score", [nn.DistMult(), nn.TransE(), nn.TransE(squared=True)], ids=str)
-def test_pairwise_scores_every_pair(score):
+def test_matching_keys_scores_every_pair(score):
     head, relation, tail = (torch.randn(2, n, 4).double() for n in (3, 5, 5))
     expected = score(head[:, :, None], relation[:, None], tail[:, None])
-    assert_close(score.pairwise(head, relation, tail), expected)
+    assert_close(score.match(head, score.key(relation, tail)), expected)
 
 
 def test_transe_has_a_gradient_at_distance_zero():
