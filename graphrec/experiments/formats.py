@@ -8,6 +8,7 @@ import pandas as pd
 from rich.cells import cell_len
 
 from graphrec.errors import printable
+from graphrec.runs.export import as_cells
 
 LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -61,9 +62,7 @@ TABLES = {"table": terminal, "markdown": markdown, "latex": latex}
 
 
 def csv(frame: pd.DataFrame) -> str:
-    """A label that a spreadsheet would take for a formula gets an apostrophe before it."""
-    labels = [re.sub(r"^(?= *[=+\-@])", "'", printable(label)) for label in frame["label"]]
-    return frame.assign(label=labels).to_csv(index=False, lineterminator="\n")
+    return frame.assign(label=as_cells(frame["label"])).to_csv(index=False, lineterminator="\n")
 
 
 def records(frame: pd.DataFrame) -> list[dict[str, Any]]:

@@ -1,16 +1,6 @@
 """KDA: Wang et al., "Toward Dynamic User Intention", TOIS 39(2), 2021."""
 
-from typing import Any, ClassVar, Literal, Self
-
 import torch
-from pydantic import (
-    Field,
-    NonNegativeFloat,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-    model_validator,
-)
 from torch import Tensor
 from torch.nn.functional import pad, softplus
 from torch_geometric.data import HeteroData
@@ -23,6 +13,7 @@ from graphrec.data.schema import join
 from graphrec.data.shapes import shapes_are_fixed
 from graphrec.data.triplets import TripletSampler
 from graphrec.models.base import Model, Part, dot, embedding, lookup, lookup_or_zero
+from graphrec.models.kda_config import KDAConfig
 from graphrec.nn import (
     CrossRelationAttention,
     DistMult,
@@ -32,88 +23,11 @@ from graphrec.nn import (
     WeibullDecay,
     log_gap,
 )
-from graphrec.options import ModelConfig, Space
 
 FACTORED_FROM = 12  # Candidates a query from which the factored attention is the faster.
 BLOCK_PAIRS = {"cpu": 4096}  # Pairs scored at once in evaluation, to stay in cache.
 BLOCK_PAIRS_ELSEWHERE = 262_144
 SCATTER_PAIRS = 32_768
-
-
-class KDAConfig(ModelConfig):
-    recipes: ClassVar[dict[str, dict[str, Any]]] = {
-        "paper": {
-            "dim": 64,
-            "history": 20,
-            "batch_size": 256,
-            "lr": 1e-3,
-            "weight_decay": 1e-6,
-            "layers": 1,
-            "dropout": 0.0,
-            "loss": "bpr",
-            "negatives": 1,
-            "shared_negatives": False,
-            "pooling": "average",
-            "gamma": None,
-            "patience": 10,
-            "averaging": 0.0,
-            "ties": "input",
-            "min_item_events": 5,
-            "repeats": "last",
-            "category_level": 0,
-        }
-    }
-    space: ClassVar[Space] = ModelConfig.space | {
-        "dropout": [0.0, 0.1, 0.3, 0.5],
-        "gamma": (0.01, 10.0),
-        "layers": [1, 2, 3, 5],
-        "pooling": ["average", "max"],
-    }
-
-    batch_size: PositiveInt = 512
-    patience: PositiveInt = 3
-    lr: PositiveFloat = 5e-3
-    weight_decay: NonNegativeFloat = 2e-5
-    averaging: NonNegativeFloat = 1.0
-    loss: Literal["bpr", "softmax"] = "softmax"
-    negatives: PositiveInt = 16
-
-    dim: PositiveInt = 64
-    """Size of the embeddings."""
-    layers: NonNegativeInt = 2
-    """Self-attention layers, which share their weights."""
-    heads: PositiveInt = 4
-    """Self-attention heads."""
-    dropout: float = Field(default=0.2, ge=0, lt=1)
-    """Dropout in the self-attention layers."""
-    pooling: Literal["average", "max", "attention"] = "average"
-    """How the relations' vectors become one."""
-    attention_dim: PositiveInt = 10
-    """Hidden size of attention pooling."""
-    score_function: Literal["distmult", "transe"] = "distmult"
-    """Score of a relation triplet."""
-    gamma: NonNegativeFloat | None = None
-    """Weight of the relation loss. By default, stored triplets for each training event."""
-    dft_points: int = Field(default=64, ge=32, multiple_of=2)
-    """Points of the DFT behind the decay."""
-    frequencies: Literal["dft", "random"] = "dft"
-    """Start the decay from the training gaps, or at random."""
-    decay: Literal["fourier", "global", "weibull", "none"] = "fourier"
-    """A Fourier decay for each relation, one for all of them, a Weibull density, or no decay."""
-    intensity: Literal["soft", "hard"] = "soft"
-    """Weigh past items by the score function, or average those that the graph relates."""
-    relation_values: bool = True
-    """Add the candidate's attribute value to each relation's vector."""
-    execution: Literal["batched", "scatter"] = "batched"
-    """Aggregate histories with batched products, or edge by edge. The results are equal."""
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if self.dim % self.heads:
-            raise ValueError(f"heads ({self.heads}) must divide dim ({self.dim}).")
-        if self.intensity == "hard" and self.execution == "scatter":
-            raise ValueError("intensity hard needs execution batched.")
-        return self
 
 
 class KDA(Model):

@@ -40,17 +40,17 @@ def write_json(frames: Iterable[pd.DataFrame], file: TextIO) -> None:
 
 
 def write_csv(frames: Iterable[pd.DataFrame], file: TextIO) -> None:
-    """Text that a spreadsheet would take for a formula gets an apostrophe before it."""
     for number, frame in enumerate(frames):
         for column in frame.columns.difference(list(NUMBERS)):
-            cells = (
-                frame[column]
-                .astype("string[pyarrow]")
-                .str.replace(CONTROL.pattern, " ", regex=True)
-            )
-            formula = cells.str.match(r" *[=+\-@]") & ~cells.str.fullmatch(r"-?\d+")
-            frame[column] = cells.mask(formula.fillna(False), "'" + cells)
+            frame[column] = as_cells(frame[column])
         frame.to_csv(file, index=False, header=number == 0, lineterminator="\n")
+
+
+def as_cells(texts: pd.Series) -> pd.Series:
+    """Text that a spreadsheet would take for a formula gets an apostrophe before it."""
+    cells = texts.astype("string[pyarrow]").str.replace(CONTROL.pattern, " ", regex=True)
+    formula = cells.str.match(r" *[=+\-@]") & ~cells.str.fullmatch(r"-?\d+")
+    return cells.mask(formula.fillna(False), "'" + cells)
 
 
 def _write_parquet(frames: Iterable[pd.DataFrame], path: Path) -> None:

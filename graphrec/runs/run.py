@@ -21,7 +21,7 @@ from graphrec.options import Protocol
 from graphrec.runs.settings import find_model
 from graphrec.training import seeded
 
-FORMAT = 1
+FORMAT = 2  # The options that format 1 lacks default to what its models did.
 REPORT = "report.html"
 INDEX, METRICS, GRAPH, WEIGHTS = (
     "run.json",

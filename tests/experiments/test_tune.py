@@ -41,7 +41,7 @@ def test_the_first_trial_has_the_defaults_and_fixed_options_are_not_searched(sho
     space = {"lr": (0.01, 0.1), "layers": (1, 3), "pooling": ["max"], "dim": [4, 12]}
     result = tune(shop, space=space)
     first, *others = (trainer.config for trainer in trained)
-    assert (first.lr, first.layers, first.pooling) == (1e-3, 1, "average")
+    assert (first.lr, first.layers, first.pooling) == (5e-3, 2, "average")
     assert all(0.01 <= c.lr <= 0.1 and c.pooling == "max" and c.dim == 8 for c in others)
     assert list(result.trials)[:5] == ["trial", "lr", "layers", "pooling", "valid_ndcg@5"]
     assert not list(Path().iterdir())

@@ -21,13 +21,13 @@ def edit_index(folder, **changes):
     (folder / "run.json").write_text(json.dumps(index | changes))
 
 
-@pytest.mark.parametrize("name", ["trail", "kda", "hiertrans"])
-def test_a_run_of_format_1_opens_and_scores_as_it_did(name):
-    run = graphrec.load(SAVED / f"format-1-{name}", device="cpu")
+@pytest.mark.parametrize("folder", sorted(SAVED.glob("*/")), ids=lambda path: path.name)
+def test_a_run_of_a_released_format_opens_and_scores_as_it_did(folder):
+    run, (_, number, name) = graphrec.load(folder, device="cpu"), folder.name.split("-")
     for ranking in ("sampled", "full"):
         assert run.evaluate()["test"][ranking] == pytest.approx(run.metrics["test"][ranking])
-    expected = json.loads((SAVED / "format-1-recommendations.json").read_text())[name]
-    found = run.recommend("C001", top=3)
+    expected = json.loads((SAVED / f"format-{number}-recommendations.json").read_text())[name]
+    found = run.recommend("C001" if number == "1" else "1", top=3)
     assert dict(zip(found["item"], found["score"], strict=True)) == pytest.approx(
         expected, abs=1e-4
     )

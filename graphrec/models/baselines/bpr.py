@@ -11,6 +11,10 @@ from graphrec.models.baselines.config import BaselineConfig
 
 
 class BPRConfig(BaselineConfig):
+    negatives: PositiveInt = 16
+    shared_negatives: bool = False
+    """One set of candidates for the whole batch. It holds each user's later items, which a model
+    with no sense of time then learns to rank low, so by default no."""
     history: PositiveInt = 1
     """It has no effect: the model reads the user, and no event."""
 
