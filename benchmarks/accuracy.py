@@ -1,4 +1,4 @@
-"""The tables of docs/results.md and docs/trail.md.
+"""The tables of docs/trail.md, and those of docs/results.md that papers.py does not make.
 
     python benchmarks/accuracy.py DATA_FOLDER [TABLE ...] [--jobs 2]
 
@@ -32,13 +32,12 @@ KDA_SOFTMAX = KDA | {
 }
 #: Each row is a label, its datasets, its options and its number of seeds.
 TABLES = {
-    "main": [("TRAIL", THREE, {}, 3), ("KDA, paper recipe", THREE, KDA, 1)],
+    "main": [("KDA, paper recipe", THREE, KDA, 1)],
     "time": [
         ("TRAIL", THREE, {"split": "time"}, 1),
         ("KDA, paper recipe", THREE, KDA | {"split": "time"}, 1),
     ],
     "hiertrans": [
-        ("HierTrans", ["phones-part"], {"model": "hiertrans"}, 3),
         ("HierTrans, paper recipe", ["phones-part"], {"model": "hiertrans", "recipe": "paper"}, 1),
     ],
     "baskets": [
