@@ -31,6 +31,6 @@ class LightGCNKDA(KDA):
         self.item.data.copy_(items * 0.1)
 
 
-recommender = graphrec.fit("demo", LightGCNKDA, epochs=5)
+recommender = graphrec.fit("demo", LightGCNKDA, recipe="paper", ties="together", epochs=5)
 hit_rate = recommender.metrics["test"]["full"]["hr@10"]
 print(f"HR@10 {hit_rate:.2f}")

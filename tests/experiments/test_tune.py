@@ -20,7 +20,7 @@ DEFAULT = Path("runs/example-shop-tune/kda-tuned.yaml")
 
 
 def tune(data, **options):
-    defaults = {"trials": 3, "epochs": 1, "dim": 8, "progress": False}
+    defaults = {"trials": 3, "epochs": 1, "dim": 8, "negatives": 2, "progress": False}
     return graphrec.tune(data, "kda", **defaults | options)
 
 
@@ -94,7 +94,7 @@ def test_proposals_follow_the_seed_and_the_scores():
 def test_a_failed_trial_does_not_end_the_search(shop):
     result = tune(shop, space={"lr": [1e30], "weight_decay": (1e-7, 1e-6)}, epochs=2)
     assert result.trials["error"].str.contains("finite").tolist()[1:] == [True, True]
-    assert (result.best_trial, result.options["lr"]) == (1, 1e-3)
+    assert (result.best_trial, result.options["lr"]) == (1, 5e-3)
     assert "must divide" in tune(shop, space={"heads": [3]}).trials["error"][1]
     with pytest.raises(graphrec.GraphrecError, match="Every trial failed"):
         tune(shop, lr=1e30, epochs=2, out="none.yaml")
@@ -103,7 +103,7 @@ def test_a_failed_trial_does_not_end_the_search(shop):
 
 def test_other_data_or_settings_are_not_mixed_in(cli, shop):
     assert cli(f"{QUICK} --trials 1").splitlines()[-1] == str(DEFAULT)
-    assert "patience 10, not 2" in cli(f"{QUICK} --patience 2", status=2)
+    assert "patience 3, not 2" in cli(f"{QUICK} --patience 2", status=2)
     assert "another space" in cli(f"{QUICK} --lr 0.001", status=2)
     with pytest.raises(graphrec.GraphrecError, match="other events"):
         tune(shop / "events.csv", out=DEFAULT)

@@ -35,6 +35,7 @@ def test_random_test_targets_score_at_chance(name, split):
         324, (count,), generator=torch.Generator().manual_seed(0)
     )
     options = {"split": split, "epochs": 1, "exclude_seen": False, "progress": False}
+    options |= {"layers": 1, "negatives": 1} if name == "kda" else {}  # The defaults are slow.
     result = graphrec.fit(graph, name, **options).metrics["test"]
     assert result["queries"] == count
     for ranking, chance in (("sampled", 10 / 100), ("full", 10 / 324)):

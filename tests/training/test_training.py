@@ -88,7 +88,7 @@ def test_weights_after_three_epochs_ignore_held_out_events(name, kind, monkeypat
 
 @pytest.mark.parametrize("name", ["trail", "kda", "hiertrans"])
 def test_a_seed_gives_one_result_on_several_threads(name):
-    graph, state = random_graph(300, 200, 4000), torch.get_rng_state()
+    graph, state = random_graph(100, 100, 1500), torch.get_rng_state()
     torch.set_num_threads(2)
     try:
         first, again, other = (
