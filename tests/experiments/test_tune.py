@@ -15,7 +15,7 @@ from graphrec.experiments.search import propose
 from graphrec.experiments.study import Trial, open_study
 from tests.helpers import graph_of
 
-QUICK = "tune SHOP --model kda --dim 8 --epochs 1"
+QUICK = "tune SHOP --model kda --dim 8 --negatives 2 --epochs 1"
 DEFAULT = Path("runs/example-shop-tune/kda-tuned.yaml")
 
 
