@@ -15,7 +15,7 @@ def set_sparse(table: Tensor, sparse: bool) -> None:
 
 
 def is_sparse(table: Tensor) -> bool:
-    return vars(table).get("sparse_rows", False)
+    return getattr(table, "sparse_rows", False)
 
 
 def lookup(table: Tensor, index: Tensor) -> Tensor:

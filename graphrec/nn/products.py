@@ -30,7 +30,8 @@ def row_products(a: Tensor, b: Tensor) -> Tensor:
     Autograd's own gradient of a batched ``b.mT`` comes out transposed. For small matrices on CPU
     that product is several times slower, and so is each element-wise step after it.
     """
-    if b.dim() == 3 == a.dim() and b.requires_grad and not torch.is_autocast_enabled(a.device.type):
+    rewritten = torch.is_autocast_enabled(a.device.type) or torch.compiler.is_compiling()
+    if b.dim() == 3 == a.dim() and b.requires_grad and not rewritten:
         return _RowProducts.apply(a, b)
     return a @ b.mT
 

@@ -62,6 +62,14 @@ def test_a_weibull_decay_starts_near_the_density_of_its_gaps():
     assert out[:, 1].argmax() in (9, 10)
 
 
+def test_batched_products_compile_with_their_gradient():
+    conv, history = nn.RelationalHistoryConv(4, 2), torch.randn(3, 5, 4, requires_grad=True)
+    inputs = (history, torch.randn(3, 2, 4), torch.rand(3, 5) < 0.7, torch.rand(3, 5))
+    compiled = torch.compile(conv.dense, fullgraph=True, backend="aot_eager")
+    gradients = [torch.autograd.grad(f(*inputs).sum(), history) for f in (conv.dense, compiled)]
+    assert_close(*gradients)
+
+
 def test_a_large_product_equals_a_plain_one():
     x, weight, bias = torch.randn(2, 600, 7), torch.randn(500, 7), torch.randn(500)
     with torch.no_grad():
