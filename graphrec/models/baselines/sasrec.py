@@ -36,14 +36,15 @@ class SASRec(Model):
     """
 
     Config = SASRecConfig
+    Block: ClassVar[type[AttentionBlock]] = AttentionBlock
     capturable = True
 
     def __init__(self, config: SASRecConfig, graph: HeteroData) -> None:
         super().__init__(config, graph)
         self.item = embedding(self.num_items, config.dim)
-        self.position = embedding(config.history, config.dim)
+        self._add_context_tables()
         self.blocks = torch.nn.ModuleList(
-            AttentionBlock(config.dim, config.heads, config.dropout, layer == config.layers - 1)
+            self.Block(config.dim, config.heads, config.dropout, layer == config.layers - 1)
             for layer in range(config.layers)
         )
         self.norm = torch.nn.LayerNorm(config.dim)
@@ -55,8 +56,15 @@ class SASRec(Model):
     def _encode(self, queries: Queries) -> Tensor:
         # Without the factor, the blocks' outputs would drown the items in the residual sum.
         x = lookup(self.item, queries.history) * self.config.dim**0.5
-        x = (x + self.position[: x.size(1)]) * queries.mask[:, :, None]
-        x = dropout(x, self.config.dropout, self.training)
+        x, context = self._with_context(x, queries)
+        x = dropout(x * queries.mask[:, :, None], self.config.dropout, self.training)
         for block in self.blocks:
-            x = block(x, queries.mask)
+            x = block(x, queries.mask, *context)
         return self.norm(x[:, 0])
+
+    def _add_context_tables(self) -> None:
+        self.position = embedding(self.config.history, self.config.dim)
+
+    def _with_context(self, x: Tensor, queries: Queries) -> tuple[Tensor, tuple[Tensor, ...]]:
+        """The blocks' input, and what else each block takes."""
+        return x + self.position[: x.size(1)], ()

@@ -6,12 +6,11 @@ from typing import ClassVar
 import torch
 from pydantic import PositiveInt
 from torch import Tensor
-from torch_geometric.data import HeteroData
 
 from graphrec.data import Queries
-from graphrec.models.base import Model, dot, dropout, embedding, lookup
-from graphrec.models.baselines.sasrec import SASRecConfig
-from graphrec.models.baselines.sequence import AttentionBlock, in_two_lengths
+from graphrec.models.base import embedding
+from graphrec.models.baselines.sasrec import SASRec, SASRecConfig
+from graphrec.models.baselines.sequence import AttentionBlock
 from graphrec.options import Space
 
 
@@ -20,46 +19,6 @@ class TiSASRecConfig(SASRecConfig):
 
     max_interval: PositiveInt = 256
     """Where intervals are clipped, in units of the history's smallest one above zero."""
-
-
-class TiSASRec(Model):
-    r"""SASRec with the position :math:`j` and the interval :math:`r_{ij}` in keys and values.
-
-    .. math::
-        z_i = \sum_j \mathrm{softmax}_j \left(
-            \frac{q_i^\top (k_j + p^K_j + r^K_{ij})}{\sqrt d}
-        \right) (v_j + p^V_j + r^V_{ij})
-
-    The unit of intervals comes from the query's history. The paper takes it from the user's
-    whole sequence. The time from the history to the query plays no part.
-    """
-
-    Config = TiSASRecConfig
-    capturable = True
-
-    def __init__(self, config: TiSASRecConfig, graph: HeteroData) -> None:
-        super().__init__(config, graph)
-        self.item = embedding(self.num_items, config.dim)
-        self.position = embedding(2, config.history, config.dim)  # For keys, and for values.
-        self.interval = embedding(2, config.max_interval + 1, config.dim)
-        self.blocks = torch.nn.ModuleList(
-            IntervalBlock(config.dim, config.heads, config.dropout, layer == config.layers - 1)
-            for layer in range(config.layers)
-        )
-        self.norm = torch.nn.LayerNorm(config.dim)
-
-    def score(self, queries: Queries, candidates: Tensor) -> Tensor:
-        state = in_two_lengths(self._encode, queries)
-        return dot(state, lookup(self.item, candidates))
-
-    def _encode(self, queries: Queries) -> Tensor:
-        # Without the factor, the blocks' outputs would drown the items in the residual sum.
-        x = lookup(self.item, queries.history) * self.config.dim**0.5
-        x = dropout(x * queries.mask[:, :, None], self.config.dropout, self.training)
-        buckets = interval_buckets(queries.gap, queries.mask, self.config.max_interval)
-        for block in self.blocks:
-            x = block(x, queries.mask, self.position[:, : x.size(1)], self.interval, buckets)
-        return self.norm(x[:, 0])
 
 
 class IntervalBlock(AttentionBlock):
@@ -78,6 +37,32 @@ class IntervalBlock(AttentionBlock):
         totals = torch.zeros_like(products).scatter_add_(3, buckets, weights)
         mixed = weights @ (value + position_value)
         return mixed + torch.einsum("bhqr,hrc->bhqc", totals, interval_value)
+
+
+class TiSASRec(SASRec):
+    r"""SASRec with the position :math:`j` and the interval :math:`r_{ij}` in keys and values.
+
+    .. math::
+        z_i = \sum_j \mathrm{softmax}_j \left(
+            \frac{q_i^\top (k_j + p^K_j + r^K_{ij})}{\sqrt d}
+        \right) (v_j + p^V_j + r^V_{ij})
+
+    The unit of intervals comes from the query's history. The paper takes it from the user's
+    whole sequence. The time from the history to the query plays no part.
+    """
+
+    Config = TiSASRecConfig
+    Block = IntervalBlock
+    capturable = True
+
+    def _add_context_tables(self) -> None:
+        config = self.config
+        self.position = embedding(2, config.history, config.dim)  # For keys, and for values.
+        self.interval = embedding(2, config.max_interval + 1, config.dim)
+
+    def _with_context(self, x: Tensor, queries: Queries) -> tuple[Tensor, tuple[Tensor, ...]]:
+        buckets = interval_buckets(queries.gap, queries.mask, self.config.max_interval)
+        return x, (self.position[:, : x.size(1)], self.interval, buckets)
 
 
 def interval_buckets(gap: Tensor, mask: Tensor, limit: int) -> Tensor:
