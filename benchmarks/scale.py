@@ -26,8 +26,8 @@ from measuring import (
 import graphrec
 from graphrec.data import Split
 from graphrec.data.schema import INTERACTS
-from graphrec.runs.fitting import build
-from graphrec.runs.settings import Settings
+from graphrec.experiments.job import build
+from graphrec.experiments.settings import Settings
 from graphrec.training import Trainer
 
 WARM_UP_STEPS = 20

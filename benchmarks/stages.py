@@ -50,7 +50,7 @@ def training(model, data, root, run, device, epochs):
 
 
 def serving(model, run, device):
-    importing = timed(import_module, "graphrec.runs.recommender")[1]
+    importing = timed(import_module, "graphrec.serving.recommender")[1]
     recommender, opening = timed(graphrec.load, run, device=device)
     users = spread(recommender.users, 20)
     pairs = recommender.recommend(users, top=1)[["user", "item"]].to_numpy()

@@ -12,8 +12,8 @@ from measuring import describe_machine, print_table
 
 from graphrec.data import Split
 from graphrec.datasets.resolve import load_data
-from graphrec.runs.fitting import build
-from graphrec.runs.settings import Settings
+from graphrec.experiments.job import build
+from graphrec.experiments.settings import Settings
 from graphrec.training import Trainer
 
 ROWS = {

@@ -10,15 +10,24 @@ from graphrec.errors import GraphrecError
 
 if TYPE_CHECKING:
     from graphrec.experiments.comparing import compare
+    from graphrec.experiments.fitting import fit
+    from graphrec.experiments.inspection import inspect
     from graphrec.experiments.tuning import tune
-    from graphrec.runs import Recommender, fit, inspect, load
+    from graphrec.serving import Recommender, load
 
 __all__ = ["GraphrecError", "Recommender", "compare", "fit", "inspect", "load", "tune"]
 
-_MODULES = {"compare": "graphrec.experiments.comparing", "tune": "graphrec.experiments.tuning"}
+_MODULES = {
+    "Recommender": "serving",
+    "compare": "experiments.comparing",
+    "fit": "experiments.fitting",
+    "inspect": "experiments.inspection",
+    "load": "serving",
+    "tune": "experiments.tuning",
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name in __all__:
-        return getattr(import_module(_MODULES.get(name, "graphrec.runs")), name)
+    if name in _MODULES:
+        return getattr(import_module(f"graphrec.{_MODULES[name]}"), name)
     raise AttributeError(f"module 'graphrec' has no attribute {name!r}")

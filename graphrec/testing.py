@@ -15,9 +15,10 @@ from torch_geometric.data import HeteroData
 from graphrec.data import INTERACTS, Events, Queries, Split
 from graphrec.data.schema import TRAIN, attribute_type
 from graphrec.data.split import with_events
+from graphrec.experiments.fitting import fit
 from graphrec.models import Model
 from graphrec.options import Protocol
-from graphrec.runs import Recommender, fit, load
+from graphrec.serving import Recommender, load
 from graphrec.training import seeded
 
 

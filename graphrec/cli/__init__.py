@@ -4,8 +4,10 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
 from graphrec.cli.arguments import parse
+from graphrec.cli.serving_arguments import SERVING
 from graphrec.errors import GraphrecError, printable
 
 
@@ -15,9 +17,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         command, arguments = parse(sys.argv[1:] if argv is None else argv)
-        from graphrec.cli import commands  # Imports torch, which help does not need.
-
-        getattr(commands, command)(**arguments)
+        module = "serving_commands" if command in SERVING else "commands"
+        # Each imports torch, which help does not need.
+        getattr(import_module(f"graphrec.cli.{module}"), command)(**arguments)
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

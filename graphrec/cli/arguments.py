@@ -1,37 +1,27 @@
 """The command line's grammar. Flags come from the fields of the option classes."""
 
 import argparse
-import types
-import typing
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Literal, NoReturn
+from typing import Any, NoReturn
 
+from graphrec.cli.flags import add_fields
+from graphrec.cli.serving_arguments import SERVING, add_serving
 from graphrec.errors import GraphrecError, suggest
 from graphrec.experiments.config_files import FIT_ONLY, read_config
-from graphrec.options import DataOptions, ModelConfig, Options, Protocol
+from graphrec.options import DataOptions, ModelConfig, Protocol
 
 COMMANDS = {
     "fit": "Train a model, test it, and save the run.",
     "inspect": "Show what a dataset holds.",
-    "evaluate": "Rank a run's held-out events again.",
-    "recommend": "Recommend items from a run.",
-    "explain": "Show the causes of one item's score.",
-    "report": "Write a run's report, as RUN/report.html.",
+    **SERVING,
     "compare": "Train several models and seeds on one split, and tabulate them.",
     "tune": "Search for a model's settings on the validation events.",
 }
 FORMATS = {
     "recommend": ["table", "json", "csv"],
     "compare": ["table", "markdown", "csv", "latex", "json"],
-}
-SELECTIONS = {
-    "--candidates": "Rank just these items, seen or not.",
-    "--allow": "Recommend only these items, and those of --allow-categories.",
-    "--block": "Never recommend these items.",
-    "--allow-categories": "Categories, or other values as in brand=Acme.",
-    "--block-categories": "Never recommend the items of these.",
 }
 DATA = "A dataset (demo, ml-100k, amazon-2014/Electronics), a folder, or an event table."
 MODEL = (
@@ -63,7 +53,7 @@ def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
     elif command == "compare":
         _add_comparing(parser)
     else:
-        _add_serving(parser, command)
+        add_serving(parser, command)
     formats = FORMATS.get(command, ["table", "json"])
     if command != "report":
         parser.add_argument("--format", choices=formats, help="How to print. (default: table)")
@@ -119,15 +109,15 @@ def _add_training(parser: Parser, command: str, argv: Sequence[str]) -> dict[str
             type=Path,
             help="The .yaml file to write, or its folder. (default: under runs/)",
         )
-    _add_fields(parser, "data", DataOptions)
-    _add_fields(parser, "protocol", Protocol)
+    add_fields(parser, "data", DataOptions)
+    add_fields(parser, "protocol", Protocol)
     model = (from_file | early).get("model")
     if model is None and {"-h", "--help"} & set(argv):
-        _add_fields(parser, TRAINING, ModelConfig, False)
+        add_fields(parser, TRAINING, ModelConfig, False)
     else:
-        from graphrec.runs.settings import find_model  # Imports torch.
+        from graphrec.models.finding import find_model  # Imports torch.
 
-        _add_fields(parser, "model", find_model(model or "trail")[1].Config)
+        add_fields(parser, "model", find_model(model or "trail")[1].Config)
     return from_file
 
 
@@ -150,56 +140,6 @@ def _add_comparing(parser: Parser) -> None:
         metavar="X",
         help="The table's columns. (default: ndcg@10 hr@10 ndcg@5 hr@5)",
     )
-    _add_fields(parser, "data", DataOptions)
-    _add_fields(parser, "protocol", Protocol)
-    _add_fields(parser, TRAINING, ModelConfig, False)
-
-
-def _add_serving(parser: Parser, command: str) -> None:
-    parser.add_argument("run", type=Path, metavar="RUN", help="A folder that fit wrote.")
-    parser.add_argument("--model", help="module:Class, for a run of your own model.")
-    if command in ("evaluate", "report"):
-        return
-    who = parser.add_mutually_exclusive_group(required=True)
-    many: dict[str, Any] = {"nargs": "+", "action": "extend"} if command == "recommend" else {}
-    who.add_argument("--user", metavar="ID", help="A user of the run.", **many)
-    who.add_argument(
-        "--history", metavar="ID", nargs="*", action="extend", help="Items, the oldest first."
-    )
-    if command == "recommend":
-        who.add_argument("--all", dest="everyone", action="store_true", help="Every user.")
-        who.add_argument("--related", metavar="ID", help="The items related to this item.")
-        parser.add_argument("--relation", metavar="NAME", help="With --related, only this one.")
-        for flag, summary in SELECTIONS.items():
-            parser.add_argument(flag, metavar="X", help=summary, **many)
-        for table in ("events", "items", "relations"):
-            parser.add_argument(f"--add-{table}", metavar="FILE", help=f"New {table} to count.")
-        parser.add_argument("--out", type=Path, help="Write a .csv, .json or .parquet file.")
-        parser.add_argument("--overwrite", action="store_true", help="Replace the file in --out.")
-        parser.add_argument("--top", type=int, metavar="N", help="Items a user. (default: 10)")
-        parser.add_argument(
-            "--shortlist", type=int, metavar="N", help="For KDA: rank only N cheaply chosen items."
-        )
-    else:
-        parser.add_argument("--item", metavar="ID", required=True, help="The item to explain.")
-    parser.add_argument("--at", metavar="TIME", help="Query time. (default: the data's latest)")
-
-
-def _add_fields(parser: Parser, title: str, options: type[Options], defaults: bool = True) -> None:
-    """Adds a flag for each field. Values stay text here: the option class validates them."""
-    group = parser.add_argument_group(title)
-    for name, field in options.model_fields.items():
-        text = field.description or ModelConfig.model_fields.get(name, field).description or ""
-        if defaults and field.default is not None:
-            text += f" (default: {field.default})"
-        kind = field.annotation
-        if typing.get_origin(kind) in (typing.Union, types.UnionType):
-            kind = typing.get_args(kind)[0]
-        form: dict[str, Any] = {"metavar": "X"}
-        if typing.get_origin(kind) is Literal:
-            form["metavar"] = "|".join(map(str, typing.get_args(kind)))
-        elif typing.get_origin(kind) is list:
-            form["nargs"] = "+"
-        elif kind is bool:
-            form = {"metavar": "true|false", "nargs": "?", "const": True}
-        group.add_argument("--" + name.replace("_", "-"), help=text.replace("%", "%%"), **form)
+    add_fields(parser, "data", DataOptions)
+    add_fields(parser, "protocol", Protocol)
+    add_fields(parser, TRAINING, ModelConfig, False)

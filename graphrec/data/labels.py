@@ -1,11 +1,13 @@
 """The strings that are kept beside a graph."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from torch_geometric.data import HeteroData
 
 from graphrec.data.schema import INTERACTS
+
+COLUMN = "column:"  # Before a text column's name, the key of its values in ``Labels.ids``.
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,8 @@ class Labels:
     """How much was left out, by reason."""
     filtered: dict[str, list[str]] = field(default_factory=dict)
     """The ids of users and items that filtering removed."""
+    warnings: list[str] = field(default_factory=list)
+    """What looked wrong in the files, as sentences."""
 
     @classmethod
     def numbering(cls, graph: HeteroData) -> "Labels":
@@ -54,4 +58,4 @@ class Labels:
         if lost := before[INTERACTS].num_edges - after[INTERACTS].num_edges:
             reason = "events of filtered users or items"
             dropped[reason] = dropped.get(reason, 0) + lost
-        return Labels(ids, titles, dropped, filtered)
+        return replace(self, ids=ids, titles=titles, dropped=dropped, filtered=filtered)

@@ -21,9 +21,9 @@ FROM_EVENTS = (FOLLOWED_BY, CO_OCCURS)
 TRAIN, VALID, TEST = 0, 1, 2
 
 
-def attribute_type(name: str) -> EdgeType:
-    """The edge type that joins items to the values of an attribute."""
-    return ("item", "belongs_to" if name == "category" else f"has_{name}", name)
+def attribute_type(name: str, owner: str = "item") -> EdgeType:
+    """The edge type that joins items, or users, to the values of an attribute."""
+    return (owner, "belongs_to" if name == "category" else f"has_{name}", name)
 
 
 def link_types(graph: HeteroData) -> list[EdgeType]:
@@ -42,9 +42,20 @@ def attribute_types(graph: HeteroData) -> list[EdgeType]:
 
 
 def category_of(graph: HeteroData) -> str | None:
-    """The attribute that serves as the category: the one so named, or else the first."""
+    """The graph's ``category_attribute``, or the attribute named category, or else the first."""
     names = [edge_type[2] for edge_type in attribute_types(graph)]
-    return "category" if "category" in names else next(iter(names), None)
+    wanted = (getattr(graph, "category_attribute", None), "category", *names)
+    return next((name for name in wanted if name in names), None)
+
+
+def ties_of(graph: HeteroData) -> str:
+    """How the graph's events at one time are treated, unless a protocol says otherwise."""
+    return getattr(graph, "ties", "together")
+
+
+def settings_of(graph: HeteroData) -> dict[str, str | bool]:
+    """What the graph says about itself: ``ties``, ``timed``, ``category_attribute`` and so on."""
+    return {key: value for key, value in graph.stores[0].items() if isinstance(value, str | bool)}
 
 
 def edges_of(graph: HeteroData, edge_type: EdgeType) -> Tensor:
@@ -128,7 +139,7 @@ def essentials(graph: HeteroData) -> HeteroData:
     """A checked copy on the CPU, with only what models read and runs store."""
     check(graph)
     out = HeteroData()
-    out.ties = getattr(graph, "ties", "together")
+    out.stores[0].update(settings_of(graph) | {"ties": ties_of(graph)})
     for edge_type in [INTERACTS, *link_types(graph), *attribute_types(graph)]:
         out[edge_type].edge_index = graph[edge_type].edge_index.cpu().long()
         for kind in edge_type[::2]:

@@ -102,6 +102,18 @@ class Split:
         return digest.hexdigest()[:16]
 
 
+def check_held_out(split: Split) -> None:
+    if len(split.valid.index) and len(split.test.index):
+        return
+    if split.protocol.split == "time":
+        raise GraphrecError(
+            "The events have too few distinct times to hold out the last fifth. Use --split last."
+        )
+    apart = " at different times" if split.protocol.ties == "together" else ""
+    advice = " Try --split time" + (", or --ties input." if apart else ".")
+    raise GraphrecError(f"No user has three events{apart}, so none can be held out.{advice}")
+
+
 def up_to(graph: HeteroData, part: int) -> HeteroData:
     """The graph without any trace of the events in later parts."""
     events = graph[INTERACTS]

@@ -1,10 +1,6 @@
 """A graph and its labels in one safetensors file. Nothing is pickled."""
 
 import json
-import os
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
 
@@ -13,18 +9,7 @@ from safetensors.torch import load_file, save_file
 from torch_geometric.data import HeteroData
 
 from graphrec.data.labels import Labels
-
-
-@contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yields a scratch path, which becomes ``path`` only if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.part")
-    try:
-        yield scratch
-        os.replace(scratch, path)
-    finally:
-        scratch.unlink(missing_ok=True)
+from graphrec.data.schema import settings_of
 
 
 def write_graph(path: Path, graph: HeteroData, labels: Labels) -> None:
@@ -38,7 +23,7 @@ def write_graph(path: Path, graph: HeteroData, labels: Labels) -> None:
         tensors["negatives"] = graph.negatives.contiguous()
     header = {
         "nodes": {kind: graph[kind].num_nodes for kind in graph.node_types},
-        "ties": graph.ties,
+        "settings": settings_of(graph),
         "labels": {field.name: getattr(labels, field.name) for field in fields(labels)},
     }
     tensors["header"] = torch.frombuffer(bytearray(json.dumps(header).encode()), dtype=torch.uint8)
@@ -49,7 +34,7 @@ def read_graph(path: Path) -> tuple[HeteroData, Labels]:
     tensors = load_file(path)
     header = json.loads(tensors.pop("header").numpy().tobytes())
     graph = HeteroData()
-    graph.ties = header["ties"]
+    graph.stores[0].update(header.get("settings") or {"ties": header["ties"]})  # Formats 1 and 2.
     for kind, count in header["nodes"].items():
         graph[kind].num_nodes = count
     if "negatives" in tensors:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -11,33 +10,15 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from graphrec.data.events import event_order
-from graphrec.data.labels import Labels
+from graphrec.data.labels import COLUMN, Labels
 from graphrec.data.schema import FROM_EVENTS, INTERACTS, TRAIN, attribute_type
 from graphrec.errors import GraphrecError
+from graphrec.io.tables import Tables
 from graphrec.options import Ties
 
 MAX_RELATIONS = 64
 MAX_VALUES = 2000  # Of one attribute, for one item.
 MAX_SECONDS = 2**38  # About 8,700 years either side of 1970.
-
-
-@dataclass
-class Tables:
-    """Clean data with raw ids. Every id and value is a string, and none is missing."""
-
-    events: pd.DataFrame
-    """``user``, ``item`` and ``time`` (int64 seconds), in input order; optionally ``split``."""
-    catalogue: Iterable[str] = ()
-    """Items that belong in the graph even without events."""
-    titles: pd.Series | None = None
-    """Indexed by item."""
-    attributes: dict[str, pd.Series] = field(default_factory=dict)
-    """Each attribute's values, indexed by item. An item may have several."""
-    links: dict[str, pd.DataFrame] = field(default_factory=dict)
-    """Each relation's ``head`` and ``tail`` items."""
-    negatives: np.ndarray | None = None
-    """``[held-out events, K]`` items, in the order of the events."""
-    dropped: Counter[str] = field(default_factory=Counter)
 
 
 def build_graph(
@@ -57,6 +38,10 @@ def build_graph(
     ids["item"] = _numbered({*events["item"].unique(), *tables.catalogue}, ids.get("item"))
     items, graph = ids["item"], HeteroData()
     graph.ties = ties
+    if tables.category is not None:
+        graph.category_attribute = tables.category
+    if not tables.timed:
+        graph.timed = False
     user, item = _nodes(ids["user"], events["user"]), _nodes(items, events["item"])
     time = torch.tensor(events["time"].to_numpy(np.int64))
     order = event_order(user, time)
@@ -65,6 +50,8 @@ def build_graph(
         dropped["repeated events"] += len(events) - len(order)
     graph[INTERACTS].edge_index = torch.stack([user[order], item[order]])
     graph[INTERACTS].time = time[order]
+    for name in events.columns.difference(["user", "item", "time", "split"]):
+        graph[INTERACTS][name] = _column(events[name], name, ids)[order]
     if "split" in events:
         part = torch.tensor(events["split"].to_numpy(np.int8))
         graph[INTERACTS].split = part[order]
@@ -73,18 +60,20 @@ def build_graph(
             row = ((part != TRAIN).cumsum(0) - 1)[order[part[order] != TRAIN]]
             graph.negatives = negatives[row].int()
 
-    for name, values in tables.attributes.items():
-        item = _nodes(items, values.index)
-        values = values[(item >= 0).numpy()]
-        if len(values):
-            kind = f"{name}_value" if name in ("user", "item") else name
-            ids[kind] = _numbered(values.unique(), ids.get(kind))
-            edges = _distinct(item[item >= 0], _nodes(ids[kind], values), len(ids[kind]))
-            if (most := int(edges[0].bincount().max())) > MAX_VALUES:
-                raise GraphrecError(
-                    f"An item has {most:,} values of {name}, and the limit is {MAX_VALUES:,}."
-                )
-            graph[attribute_type(kind)].edge_index = edges
+    for owner, attributes in (("item", tables.attributes), ("user", tables.user_attributes)):
+        for name, values in attributes.items():
+            node = _nodes(ids[owner], values.index)
+            values = values[(node >= 0).numpy()]
+            if len(values):
+                kind = f"{name}_value" if name in ("user", "item") else name
+                ids[kind] = _numbered(values.unique(), ids.get(kind))
+                edges = _distinct(node[node >= 0], _nodes(ids[kind], values), len(ids[kind]))
+                if (most := int(edges[0].bincount().max())) > MAX_VALUES:
+                    raise GraphrecError(
+                        f"One {owner} has {most:,} values of {name}, and the limit is "
+                        f"{MAX_VALUES:,}."
+                    )
+                graph[attribute_type(kind, owner)].edge_index = edges
     for name, pairs in tables.links.items():
         head, tail = _nodes(items, pairs["head"]), _nodes(items, pairs["tail"])
         known = (head >= 0) & (tail >= 0)
@@ -95,10 +84,20 @@ def build_graph(
             graph["item", name, "item"].edge_index = edges
 
     for kind, index in ids.items():
-        graph[kind].num_nodes = len(index)
+        if not kind.startswith(COLUMN):
+            graph[kind].num_nodes = len(index)
     known_titles = {} if tables.titles is None else tables.titles.dropna().to_dict()
     titles = [known_titles.get(raw) or None for raw in items]
-    return graph, Labels({k: v.tolist() for k, v in ids.items()}, titles, dict(+dropped))
+    raw_ids = {kind: index.tolist() for kind, index in ids.items()}
+    return graph, Labels(raw_ids, titles, dict(+dropped), warnings=tables.warnings)
+
+
+def _column(values: pd.Series, name: str, ids: dict[str, pd.Index]) -> Tensor:
+    """Numbers as float32, with NaN for none. Text as codes into ``ids``, with -1 for none."""
+    if pd.api.types.is_numeric_dtype(values):
+        return torch.tensor(values.to_numpy(np.float32, na_value=np.nan))
+    known = ids[COLUMN + name] = _numbered(values.dropna().unique(), ids.get(COLUMN + name))
+    return _nodes(known, values).int()
 
 
 def _check(tables: Tables, may_be_empty: bool) -> None:
@@ -127,7 +126,7 @@ def _numbered(ids: Iterable[str], first: pd.Index | None) -> pd.Index:
 def _nodes(ids: pd.Index, raw: pd.Series | pd.Index | np.ndarray) -> Tensor:
     """The node of each raw id, or -1."""
     codes, distinct = pd.factorize(raw)
-    nodes = ids.get_indexer(np.asarray(distinct, dtype=object))
+    nodes = np.append(ids.get_indexer(np.asarray(distinct, dtype=object)), -1)  # For no id.
     return torch.from_numpy(nodes[codes].astype(np.int64, copy=False))
 
 

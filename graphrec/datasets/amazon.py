@@ -4,12 +4,12 @@ from typing import Any
 
 import pandas as pd
 
-from graphrec.data.tables import Tables
 from graphrec.datasets.amazon_files import LINKS, read_products, read_reviews
 from graphrec.datasets.base import GraphDataset, Transform, default_root
 from graphrec.datasets.downloads import fetch
-from graphrec.datasets.reading.cells import in_bins
 from graphrec.errors import GraphrecError
+from graphrec.io.cells import in_bins
+from graphrec.io.tables import Tables
 
 #: Each release's files, under its address: the two subsets of events, and the metadata.
 FILES = {

@@ -14,9 +14,9 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.json
 
-from graphrec.datasets.reading.cells import as_ids
-from graphrec.datasets.reading.files import MAX_LINE, TEXT, kind_of, open_binary, reading
 from graphrec.errors import GraphrecError
+from graphrec.io.cells import as_ids
+from graphrec.io.files import MAX_LINE, TEXT, kind_of, open_binary, reading
 
 LINKS = {
     "also_buy": ("also_bought", "also_buy"),

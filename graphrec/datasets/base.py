@@ -13,10 +13,12 @@ from torch_geometric.data import HeteroData, InMemoryDataset
 
 from graphrec.data.labels import Labels
 from graphrec.data.schema import INTERACTS
-from graphrec.data.storage import atomic, read_graph, write_graph
-from graphrec.data.tables import Tables, build_graph
-from graphrec.datasets.reading.files import reading
+from graphrec.data.storage import read_graph, write_graph
+from graphrec.data.tables import build_graph
 from graphrec.errors import GraphrecError
+from graphrec.io.atomic import atomic
+from graphrec.io.files import reading
+from graphrec.io.tables import Tables
 from graphrec.options import Ties
 from graphrec.transforms import KCore
 

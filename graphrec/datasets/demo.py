@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from graphrec.data.tables import Tables
 from graphrec.datasets.base import GraphDataset
+from graphrec.io.tables import Tables
 
 #: Each main product, with the accessories that follow it.
 SHELVES = {

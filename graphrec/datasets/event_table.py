@@ -3,9 +3,9 @@ from typing import Any
 
 import pandas as pd
 
-from graphrec.data.tables import Tables
 from graphrec.datasets.base import GraphDataset
-from graphrec.datasets.reading.own_tables import Table, add_items, add_relations, read_events
+from graphrec.io.own_tables import Table, add_items, add_relations, read_events
+from graphrec.io.tables import Tables
 
 
 class EventTable(GraphDataset):

@@ -5,12 +5,12 @@ from typing import Any
 
 import pandas as pd
 
-from graphrec.data.tables import Tables
 from graphrec.datasets.base import GraphDataset, Transform, default_root
 from graphrec.datasets.downloads import fetch
-from graphrec.datasets.reading.cells import as_ids
-from graphrec.datasets.reading.files import utf8
 from graphrec.errors import GraphrecError
+from graphrec.io.cells import as_ids
+from graphrec.io.files import utf8
+from graphrec.io.tables import Tables
 
 OLDEST, DAT, CSV = (
     ("u.data", "u.item"),

@@ -5,13 +5,13 @@ from typing import Any
 
 import pandas as pd
 
-from graphrec.data.tables import Tables
 from graphrec.datasets.base import GraphDataset
-from graphrec.datasets.reading.cells import as_ids, in_bins
-from graphrec.datasets.reading.columns import ITEM, TIME, TITLE, USER
-from graphrec.datasets.reading.files import TEXT, read_text
-from graphrec.datasets.reading.own_tables import read_events
 from graphrec.errors import GraphrecError
+from graphrec.io.cells import as_ids, in_bins
+from graphrec.io.columns import ITEM, TIME, TITLE, USER
+from graphrec.io.files import TEXT, read_text
+from graphrec.io.own_tables import read_events
+from graphrec.io.tables import Tables
 
 
 class RecBole(GraphDataset):

@@ -6,13 +6,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphrec.data.tables import Tables
 from graphrec.datasets.base import GraphDataset
-from graphrec.datasets.reading.cells import as_ids, as_values
-from graphrec.datasets.reading.columns import ITEM
-from graphrec.datasets.reading.files import TEXT, read_table
-from graphrec.datasets.reading.own_tables import read_events
 from graphrec.errors import GraphrecError
+from graphrec.io.cells import as_ids, as_values
+from graphrec.io.columns import ITEM
+from graphrec.io.files import TEXT, read_table
+from graphrec.io.own_tables import read_events
+from graphrec.io.tables import Tables
 
 PARTS = ("train.csv", "dev.csv", "test.csv")
 RENAMED = {"complement": "also_buy", "substitute": "also_view"}

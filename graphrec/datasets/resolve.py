@@ -16,11 +16,11 @@ from graphrec.datasets.base import GraphDataset, apply, filter_graph
 from graphrec.datasets.demo import Demo
 from graphrec.datasets.event_table import EventTable
 from graphrec.datasets.movielens import RELEASES, MovieLens
-from graphrec.datasets.reading.files import TABLES, kind_of
 from graphrec.datasets.recbole import RecBole
 from graphrec.datasets.rechorus import ReChorus
 from graphrec.datasets.xing import Xing
 from graphrec.errors import GraphrecError, suggest
+from graphrec.io.files import TABLES, kind_of
 from graphrec.options import DataOptions
 
 Data: TypeAlias = str | os.PathLike | pd.DataFrame | Dataset | HeteroData

@@ -6,11 +6,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from graphrec.data.tables import Tables
 from graphrec.datasets.base import GraphDataset
-from graphrec.datasets.reading.cells import as_ids
-from graphrec.datasets.reading.files import reading
 from graphrec.errors import GraphrecError
+from graphrec.io.cells import as_ids
+from graphrec.io.files import reading
+from graphrec.io.tables import Tables
 
 CLICK = "1"
 ATTRIBUTES = ("career_level", "discipline_id", "industry_id", "region")

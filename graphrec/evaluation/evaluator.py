@@ -1,7 +1,7 @@
 """Sampled and full ranking of held-out events, in bounded memory."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -14,7 +14,6 @@ from graphrec.data.split import PROTOCOL_SEED, HeldOut, up_to
 from graphrec.errors import GraphrecError
 from graphrec.evaluation.metrics import by_group, intervals, metrics, rank
 from graphrec.models import Model
-from graphrec.team import Team
 
 #: The most queries, and the most (query, item) pairs, in one call of the model.
 CALL_LIMITS = {"cpu": (256, 2**19), "cuda": (8192, 2**23)}
@@ -51,14 +50,22 @@ def _sample(population: int, count: int) -> Tensor:
 
 
 class Evaluator:
-    """Ranks a split's held-out events for any model. The processes of a ``team`` share the work."""
+    """Ranks a split's held-out events for any model."""
 
-    def __init__(self, split: Split, device: torch.device, team: Team | None = None) -> None:
-        self.split, self.device, self.team = split, device, team or Team(device)
+    def __init__(self, split: Split, device: torch.device) -> None:
+        self.split, self.device = split, device
         self.events = split.events.to(device)
         self.test_ranks: dict[str, Tensor] = {}
         """After :meth:`results`, each test query's rank, under ``sampled`` and ``full``."""
         reuse_freed_memory()
+
+    def share(self, work: Sequence[Any]) -> Sequence[Any]:
+        """The part of the work that this process does: all of it."""
+        return work
+
+    def total(self, tensor: Tensor) -> Tensor:
+        """The sum of what each process found."""
+        return tensor
 
     def validate(self, model: Model) -> float:
         """Sampled NDCG@5 on the validation events: the figure that training stops on."""
@@ -128,14 +135,14 @@ class Evaluator:
             t.to(self.device) for t in (held_out.index, held_out.rows, held_out.table)
         )
         ranks = targets.new_zeros(len(targets), dtype=torch.double)
-        for rows in self.team.share(self.events.depth[targets].argsort(stable=True).split(size)):
+        for rows in self.share(self.events.depth[targets].argsort(stable=True).split(size)):
             index, negatives = targets[rows], drawn.index_select(0, places[rows])
             candidates = torch.cat([self.events.item[index, None], negatives], dim=1)
             queries = self.events.queries(index, model.history_length)
             scores = checked_scores(model, queries, candidates.clamp(min=0), "sampled ranking")
             scores.masked_fill_(candidates < 0, -torch.inf)
             ranks[rows] = rank(scores, torch.zeros_like(index))
-        return self.team.total(ranks).cpu()
+        return self.total(ranks).cpu()
 
     def full_ranks(self, model: Model, index: Tensor) -> tuple[Tensor, float]:
         """The rank of each target in the catalogue, and the share of items in any top ten."""
@@ -143,9 +150,7 @@ class Evaluator:
         ranks = index.new_zeros(len(index), dtype=torch.double)
         shown = index.new_zeros(events.num_items)
         size = queries_per_call(events.num_items, self.device)
-        for chunk, out in self.team.share(
-            list(zip(index.split(size), ranks.split(size), strict=True))
-        ):
+        for chunk, out in self.share(list(zip(index.split(size), ranks.split(size), strict=True))):
             # A basket's members ask one query.
             start, row = events.start[chunk].unique_consecutive(return_inverse=True)
             queries = events.queries(start, model.history_length)
@@ -155,7 +160,7 @@ class Evaluator:
             top = scores.topk(min(COVERAGE_AT, events.num_items), sorted=False)
             shown.index_add_(0, top.indices.flatten(), top.values.isfinite().flatten().long())
             out.copy_(rank(scores if len(start) == len(row) else scores[row], events.item[chunk]))
-        return self.team.total(ranks).cpu(), (self.team.total(shown) > 0).double().mean().item()
+        return self.total(ranks).cpu(), (self.total(shown) > 0).double().mean().item()
 
     @contextmanager
     def _testing(self, model: Model, part: int) -> Iterator[None]:

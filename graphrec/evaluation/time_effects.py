@@ -5,7 +5,7 @@ from torch import Tensor
 
 from graphrec.data import Queries, Relations, Split
 from graphrec.data.split import PROTOCOL_SEED
-from graphrec.data.triplets import TripletSampler
+from graphrec.loader.triplets import TripletSampler
 from graphrec.models import Model
 
 PAIRS = 256

@@ -1,4 +1,4 @@
-"""Many trainings on one split: ``compare`` and ``tune``.
+"""The verbs: ``fit``, ``inspect``, ``compare`` and ``tune``.
 
 Nothing is imported here, so that the command line can read a config file without torch.
 """

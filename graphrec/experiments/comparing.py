@@ -12,11 +12,12 @@ from graphrec.errors import GraphrecError, printable
 from graphrec.evaluation import Evaluator
 from graphrec.experiments.comparison import Comparison
 from graphrec.experiments.entries import Entry, Models, common_settings, read_entries
-from graphrec.experiments.shared import Task, make_folder
+from graphrec.experiments.job import Job
+from graphrec.experiments.progress import Progress
+from graphrec.experiments.shared import make_folder
 from graphrec.experiments.store import Result, Store
 from graphrec.options import ModelConfig
-from graphrec.runs.progress import Progress
-from graphrec.runs.settings import find_device
+from graphrec.training.devices import find_device
 
 
 def compare(
@@ -48,12 +49,12 @@ def compare(
     if recipe and (lacking := [entry.label for entry in entries if entry.recipe != recipe]):
         notes.append(f"The recipe {recipe} does not apply to {', '.join(lacking)}.")
     store = Store(None if out is None else Path(out).expanduser())
-    task = Task.of(data, settings)
+    task = Job.of(data, settings)
     jobs = [(entry, config) for entry in entries for config in _plan(task, entry, store)]
 
     results: dict[str, list[Result]] = {entry.label: [] for entry in entries}
     with Progress(progress) as shown:
-        shown.describe(task.name, task.split, task.dropped, list(map(printable, notes)))
+        shown.describe(task.name, task.split, task.labels, list(map(printable, notes)))
         for number, (entry, config) in enumerate(jobs, 1):
             title = f"{printable(entry.label)}, seed {config.seed} ({number} of {len(jobs)})"
             result = store.read(_stamp(task, entry, config))
@@ -69,7 +70,7 @@ def compare(
     return Comparison.of(task.name, results, users, notes)
 
 
-def _plan(task: Task, entry: Entry, store: Store) -> list[ModelConfig]:
+def _plan(task: Job, entry: Entry, store: Store) -> list[ModelConfig]:
     """An entry's config for each seed. If any is still to train, its mistakes are raised now."""
     first = task.config(entry.settings)
     values = first.model_dump(exclude_unset=True)
@@ -84,13 +85,13 @@ def _plan(task: Task, entry: Entry, store: Store) -> list[ModelConfig]:
     return configs
 
 
-def _stamp(task: Task, entry: Entry, config: ModelConfig) -> dict[str, Any]:
+def _stamp(task: Job, entry: Entry, config: ModelConfig) -> dict[str, Any]:
     values = config.model_dump(mode="json")
     return {"task": task.stamp, "model": entry.settings.name, "config": values}
 
 
 def _train_and_test(
-    task: Task, entry: Entry, config: ModelConfig, device: torch.device, shown: Progress
+    task: Job, entry: Entry, config: ModelConfig, device: torch.device, shown: Progress
 ) -> Result:
     began = time.perf_counter()
     try:

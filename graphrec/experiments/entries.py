@@ -10,10 +10,11 @@ import pandas as pd
 
 from graphrec.errors import GraphrecError, suggest
 from graphrec.experiments.config_files import FIT_ONLY, read_config
+from graphrec.experiments.settings import Settings, find_recipe
 from graphrec.experiments.shared import check_count, short_name
 from graphrec.models import Model
+from graphrec.models.finding import find_model
 from graphrec.options import DataOptions, Protocol
-from graphrec.runs.settings import Settings, find_model, find_recipe
 
 #: A model's name or class, or a config file.
 Source: TypeAlias = str | os.PathLike | type[Model]

@@ -8,7 +8,7 @@ import pandas as pd
 from rich.cells import cell_len
 
 from graphrec.errors import printable
-from graphrec.runs.export import as_cells
+from graphrec.serving.export import as_cells
 
 LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",

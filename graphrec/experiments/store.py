@@ -10,8 +10,8 @@ import torch
 from safetensors.torch import load, save
 from torch import Tensor
 
-from graphrec.data.storage import atomic
 from graphrec.experiments.shared import digest, short_name
+from graphrec.io.atomic import atomic
 
 FORMAT = 1
 

@@ -8,9 +8,9 @@ from typing import Any, Literal
 import filelock
 from pydantic import BaseModel, ValidationError
 
-from graphrec.data.storage import atomic
 from graphrec.errors import GraphrecError
 from graphrec.experiments.shared import digest, make_folder
+from graphrec.io.atomic import atomic
 
 
 class Trial(BaseModel):

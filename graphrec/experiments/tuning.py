@@ -12,13 +12,15 @@ import yaml
 
 from graphrec.datasets.resolve import Data
 from graphrec.errors import GraphrecError, printable
+from graphrec.experiments.job import Job
+from graphrec.experiments.progress import Progress
 from graphrec.experiments.search import checked_space, import_optuna, propose
-from graphrec.experiments.shared import Task, check_count, short_name
+from graphrec.experiments.settings import Settings
+from graphrec.experiments.shared import check_count, short_name
 from graphrec.experiments.study import Study, Trial, open_study
 from graphrec.models import Model
 from graphrec.options import DataOptions, ModelConfig, Space
-from graphrec.runs.progress import Progress
-from graphrec.runs.settings import Settings, find_device
+from graphrec.training.devices import find_device
 from graphrec.training.loop import METRIC
 
 
@@ -68,7 +70,7 @@ def tune(
     check_count("trials", trials)
     settings, device = Settings.of(model, recipe, options), find_device(device)
     kind, path = settings.model, _config_path(out, settings.name)
-    task = Task.of(data, settings)
+    task = Job.of(data, settings)
     base = task.config(settings)
     if not task.check(kind, base):
         raise GraphrecError(f"{settings.name} has no weights, so there is nothing to tune.")
@@ -82,7 +84,7 @@ def tune(
 
     with open_study(path, stamp) as study, Progress(progress) as shown:
         notes = [f"Trials already finished: {len(study.trials)}."] if study.trials else []
-        shown.describe(task.name, task.split, task.dropped, notes)
+        shown.describe(task.name, task.split, task.labels, notes)
         if path and study.trials:
             study.save(path, _config_text(task.name, fixed, study))
         for number in range(len(study.trials), trials):
@@ -110,7 +112,7 @@ def _config_path(out: str | os.PathLike | None, model: str) -> Path | None:
 
 
 def _try(
-    task: Task,
+    task: Job,
     kind: type[Model],
     base: ModelConfig,
     values: dict[str, Any],

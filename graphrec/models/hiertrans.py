@@ -28,8 +28,8 @@ from graphrec.data.schema import (
     join,
     link_types,
 )
-from graphrec.data.triplets import TripletSampler
 from graphrec.errors import GraphrecError
+from graphrec.loader.triplets import TripletSampler
 from graphrec.models.base import Model, Part, dot, dropout, embedding, lookup, lookup_or_zero
 from graphrec.nn import AdaptiveTranslation, TransE
 from graphrec.options import ModelConfig, Space

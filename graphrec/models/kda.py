@@ -11,7 +11,7 @@ from graphrec.data.gaps import gap_histogram, neighbour_gaps
 from graphrec.data.related import Related
 from graphrec.data.schema import join
 from graphrec.data.shapes import shapes_are_fixed
-from graphrec.data.triplets import TripletSampler
+from graphrec.loader.triplets import TripletSampler
 from graphrec.models.base import Model, Part, dot, embedding, lookup, lookup_or_zero
 from graphrec.models.kda_config import KDAConfig
 from graphrec.nn import (

@@ -9,9 +9,9 @@ from torch.nn import Buffer
 from torch_geometric.data import HeteroData
 
 from graphrec.data import Events, Queries
-from graphrec.data.cells import Cells
-from graphrec.data.trend import TrendIndex, decay_rates
+from graphrec.loader.grid import ScoreGrid
 from graphrec.models.base import Model, Part
+from graphrec.models.trail.trend import TrendIndex, decay_rates
 from graphrec.options import ModelConfig
 
 
@@ -39,7 +39,7 @@ class OwnPop(Pop):
     Config = OwnPopConfig
 
     def score(self, queries: Queries, candidates: Tensor) -> Tensor:
-        cells = Cells(candidates, len(queries), self.num_items)
+        cells = ScoreGrid(candidates, len(queries), self.num_items)
         rows = torch.arange(len(queries), device=candidates.device)[:, None]
         cell = cells.find(rows, queries.history.masked_fill(~queries.mask, -1))[1]
         own = cells.grid(cell.bincount(minlength=len(cells)))

@@ -17,8 +17,8 @@ from graphrec.data.schema import check
 from graphrec.data.storage import read_graph, write_graph
 from graphrec.errors import GraphrecError
 from graphrec.models import MODELS, Model
+from graphrec.models.finding import find_model
 from graphrec.options import Protocol
-from graphrec.runs.settings import find_model
 from graphrec.training import seeded
 
 FORMAT = 2  # The options that format 1 lacks default to what its models did.

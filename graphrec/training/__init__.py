@@ -1,6 +1,6 @@
 """One training loop and its losses, for every model."""
 
-from graphrec.training.checkpoint import Checkpoint
-from graphrec.training.loop import Trainer, seeded
+from graphrec.training.devices import seeded
+from graphrec.training.loop import Trainer
 
-__all__ = ["Checkpoint", "Trainer", "seeded"]
+__all__ = ["Trainer", "seeded"]

@@ -2,21 +2,23 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
 from graphrec.data import Events, Split
 from graphrec.errors import GraphrecError
-from graphrec.evaluation import Evaluator
 from graphrec.models import Model
-from graphrec.team import Team
-from graphrec.training.checkpoint import Checkpoint, State
+from graphrec.training.devices import seeded
 from graphrec.training.losses import RankingLoss
+from graphrec.training.optimizer import State
+from graphrec.training.processes import Processes, SharedEvaluator
 from graphrec.training.steps import Objective, Steps, steps_for
+
+if TYPE_CHECKING:
+    from graphrec.runs.checkpoint import Checkpoint
 
 Epoch = dict[str, Any]
 #: Called with the finished epochs, the current epoch's step, and its number of steps.
@@ -26,19 +28,11 @@ METRIC = "valid_ndcg@5"
 AVERAGING_UPDATES = 16  # Updates of the moving average in an epoch.
 
 
-@contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Seeds torch's global generators, and gives the caller's back afterwards."""
-    with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
-        torch.manual_seed(seed)
-        yield
-
-
 class Trainer:
     """Trains a model on a split, and leaves it with the weights that validated best.
 
     Each epoch is seeded by its number, so training that resumes from a checkpoint ends as an
-    unbroken run does. The processes of a team all see one validation score, and so stop together.
+    unbroken run does. The processes all see one validation score, and so stop together.
     """
 
     def __init__(
@@ -46,12 +40,16 @@ class Trainer:
         model: Model,
         split: Split,
         device: torch.device,
-        checkpoint: Checkpoint | None = None,
-        team: Team | None = None,
+        checkpoint: "Checkpoint | None" = None,
+        processes: Processes | None = None,
     ) -> None:
         self.model, self.config, self.device = model.to(device), model.config, device
-        self.split, self.checkpoint, self.team = split, checkpoint, team or Team(device)
-        self.evaluator = Evaluator(split, device, self.team)
+        self.split, self.checkpoint, self.processes = (
+            split,
+            checkpoint,
+            processes or Processes(device),
+        )
+        self.evaluator = SharedEvaluator(split, self.processes)
         self.weights: list[Tensor] = list(model.parameters())
         self.epochs: list[Epoch] = []
         self.best: dict[str, Tensor] = {}
@@ -68,12 +66,12 @@ class Trainer:
         """Pre-trains, trains until validation stops improving, and returns each epoch's record.
 
         Ctrl-C ends training and sets ``interrupted``, once there is a validated model to keep.
-        A team just stops, since the signal finds its processes at different steps.
+        Several processes just stop, since the signal finds them at different steps.
         """
         try:
             self._train(self.config.epochs, on_step, validate=True)
         except KeyboardInterrupt:
-            if not self.best or self.team.size > 1:
+            if not self.best or self.processes.size > 1:
                 raise
             self.interrupted = True
         if self.best:
@@ -93,9 +91,9 @@ class Trainer:
             return
         events, lead = Events.of(self.split.train_graph), self.config.pretrain_epochs
         exclude_seen = bool(self.split.protocol.exclude_seen)
-        loss = RankingLoss(self.model, events.to(self.device), exclude_seen, self.team.size)
+        loss = RankingLoss(self.model, events.to(self.device), exclude_seen, self.processes.size)
         objective = Objective(loss, torch.Generator(self.device))
-        steps = steps_for(objective, self.team)
+        steps = steps_for(objective, self.processes)
         self._restore(steps)
         while (done := len(self.epochs) - lead) < epochs:
             if validate and done - self.best_epoch >= self.config.patience:
@@ -103,7 +101,7 @@ class Trainer:
             self.model.pretraining = done < 0
             if done == 0 and lead:  # Pre-training's moments belong to another objective.
                 del steps  # DDP's hooks go with it.
-                steps = steps_for(objective, self.team)
+                steps = steps_for(objective, self.processes)
             if done == 0:
                 self.average = [w.detach().clone() for w in self.weights if self.config.averaging]
             began = time.perf_counter()
@@ -145,8 +143,8 @@ class Trainer:
         seed = (self.config.seed * 1_000_003 + 2 * number) % 2**32
         generator.manual_seed(seed)
         order = torch.randperm(len(steps.objective.loss), generator=generator, device=self.device)
-        if not self.team.leads:  # The order is common, and the negatives and dropout are not.
-            generator.manual_seed(seed := (seed + self.team.rank * 65_537) % 2**32)
+        if not self.processes.leads:  # The order is common, and the negatives and dropout are not.
+            generator.manual_seed(seed := (seed + self.processes.rank * 65_537) % 2**32)
         steps.plan(order)
         batches = order.split(self.config.batch_size)
         losses = torch.empty(len(batches), device=self.device)
@@ -163,7 +161,7 @@ class Trainer:
                     steps.optimizer.catch_up()
                     self._update_average(every / len(batches), trained + step / len(batches))
                 on_step(self.epochs, step + 1, len(batches))
-        losses = self.team.total(losses) / self.team.size
+        losses = self.processes.total(losses) / self.processes.size
         if not losses.isfinite().all():
             step = int((~losses.isfinite()).nonzero()[0]) + 1
             raise GraphrecError(

@@ -9,9 +9,9 @@ from torch.nn.functional import pad, softplus
 
 from graphrec.data import Events
 from graphrec.data.adjacency import Adjacency, ranges
-from graphrec.data.cells import Cells
 from graphrec.data.shapes import distinct, shapes_are_fixed
 from graphrec.errors import GraphrecError
+from graphrec.loader.grid import ScoreGrid
 from graphrec.models import Model
 
 MASKED = -1e9
@@ -134,7 +134,7 @@ class RankingLoss:
             if self.exclude_seen:
                 barred |= self._first[self._taken.find(user[:, None], candidates)] < begin[:, None]
         elif self.exclude_seen:
-            cells = Cells(candidates, len(user), self.events.num_items)
+            cells = ScoreGrid(candidates, len(user), self.events.num_items)
             barred.view(-1).index_fill_(0, cells.find(*self.events.seen(user, begin))[1], True)
         return barred
 

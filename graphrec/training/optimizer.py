@@ -9,7 +9,8 @@ from torch import Tensor
 
 from graphrec.data.rows import set_sparse
 from graphrec.models import Model
-from graphrec.training.checkpoint import State
+
+State = dict[str, dict[str, Tensor]]
 
 SPARSE_FROM = 32_768  # Rows of a table from which updating all of them is the slower.
 BETA, EPSILON = 0.999, 1e-8  # Adam's own.

@@ -7,9 +7,9 @@ from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
 from graphrec.data.shapes import fixed_shapes
-from graphrec.team import Team
 from graphrec.training.losses import RankingLoss
 from graphrec.training.optimizer import Optimizer
+from graphrec.training.processes import Processes
 
 WARM_UP = 2  # Steps before a capture, in which Adam and CUDA's libraries make their state.
 
@@ -47,16 +47,16 @@ class Steps:
 class SharedSteps(Steps):
     """Each process takes a part of the batch, and DDP averages their gradients."""
 
-    def __init__(self, objective: Objective, optimizer: Optimizer, team: Team) -> None:
+    def __init__(self, objective: Objective, optimizer: Optimizer, processes: Processes) -> None:
         super().__init__(objective, optimizer)
-        self.team = team
+        self.processes = processes
         self.parallel = DistributedDataParallel(
             objective, broadcast_buffers=False, find_unused_parameters=True
         )
 
     def __call__(self, examples: Tensor) -> Tensor:
-        # An epoch's last batch may be smaller than the team, and every process must take a step.
-        own = examples[self.team.rank % len(examples) :: self.team.size]
+        # An epoch's last batch may be shorter than the processes, and each must take a step.
+        own = examples[self.processes.rank % len(examples) :: self.processes.size]
         return self._descend(self.parallel(own))
 
 
@@ -113,12 +113,12 @@ class CapturedSteps(FixedSteps):
         return self.loss
 
 
-def steps_for(objective: Objective, team: Team) -> Steps:
+def steps_for(objective: Objective, processes: Processes) -> Steps:
     """The fastest kind for this model and these devices, with a fresh optimizer."""
-    model, device = objective.model, team.device
-    optimizer = Optimizer(model, sparse=device.type == "cpu" and team.size == 1)
-    if team.size > 1:
-        return SharedSteps(objective, optimizer, team)
+    model, device = objective.model, processes.device
+    optimizer = Optimizer(model, sparse=device.type == "cpu" and processes.size == 1)
+    if processes.size > 1:
+        return SharedSteps(objective, optimizer, processes)
     if device.type == "cuda" and "capturable" in vars(type(model)) and model.capturable:
         return CapturedSteps(objective, optimizer, device)
     return Steps(objective, optimizer)

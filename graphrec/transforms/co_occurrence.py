@@ -3,7 +3,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric.transforms import BaseTransform
 
 from graphrec.data import Events
-from graphrec.data.cooccurrence import Pairs
+from graphrec.data.pairs import Pairs
 from graphrec.data.schema import CO_OCCURS
 
 

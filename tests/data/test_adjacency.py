@@ -2,7 +2,7 @@ import torch
 from hypothesis import given
 
 from graphrec.data.adjacency import Adjacency
-from graphrec.data.cells import Cells
+from graphrec.loader.grid import ScoreGrid
 from tests.helpers import edge_index, edge_lists
 
 
@@ -32,7 +32,7 @@ def test_cells_agree_with_a_search(pairs):
     row, item = edge_index([*pairs, (1, -1)])
     shared = torch.tensor([7, 2, 2, 0])
     for candidates in (shared, (shared + torch.arange(8)[:, None]) % 8):
-        cells = Cells(candidates, 8, 8)
+        cells = ScoreGrid(candidates, 8, 8)
         counts = cells.grid(cells.find(row, item)[1].bincount(minlength=len(cells)))
         listed = candidates.expand(8, -1).tolist()
         assert counts.tolist() == [[pairs.count((r, c)) for c in listed[r]] for r in range(8)]

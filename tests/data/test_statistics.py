@@ -8,12 +8,12 @@ import torch
 from hypothesis import given
 
 from graphrec.data import Events, Relations
-from graphrec.data.cells import Cells
-from graphrec.data.cooccurrence import FOLDS, MinedLinks, Pairs
 from graphrec.data.gaps import gap_histogram, neighbour_gaps
 from graphrec.data.schema import attribute_type
-from graphrec.data.trend import TrendIndex
-from graphrec.data.triplets import TripletSampler
+from graphrec.loader.grid import ScoreGrid
+from graphrec.loader.triplets import TripletSampler
+from graphrec.models.trail.mined_links import FOLDS, MinedLinks, Pairs
+from graphrec.models.trail.trend import TrendIndex
 from graphrec.testing import random_graph
 from tests.helpers import edge_index, edge_lists, graph_of, logs, rows_of
 
@@ -114,7 +114,7 @@ def test_a_training_example_never_meets_its_own_links():
     def edges(log, asker):
         links, items = MinedLinks(40, top=5), torch.arange(40)
         links.mine(log, window=3)
-        found = links(items, items, Cells(items, 40, 40), torch.full((40,), asker))
+        found = links(items, items, ScoreGrid(items, 40, 40), torch.full((40,), asker))
         return [tensor.tolist() for tensor in found]
 
     assert edges(events, user) == edges(other, user)

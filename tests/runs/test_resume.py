@@ -7,8 +7,8 @@ import torch
 
 import graphrec
 from graphrec import GraphrecError
+from graphrec.experiments.progress import Progress
 from graphrec.runs.destination import claim
-from graphrec.runs.progress import Progress
 from graphrec.testing import random_graph
 
 OPTIONS = {"epochs": 6, "patience": 6, "progress": False, "device": "cpu"}
@@ -65,7 +65,7 @@ def test_kills_at_random_moments(tmp_path):
     unbroken, rng = fit(epochs=12, patience=12), random.Random(0)
     seconds = min(time.perf_counter() - began, 1)
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["graphrec.runs", "torch._dynamo"])
+    context.set_forkserver_preload(["graphrec.experiments.fitting", "torch._dynamo"])
     for _ in range(6):
         started = context.Event()
         process = context.Process(target=resume, args=(tmp_path / "run", started))
@@ -105,7 +105,7 @@ def test_changed_data_or_settings_are_refused(stop, tmp_path):
 
 
 def test_a_full_disk_leaves_the_last_checkpoint(tmp_path, monkeypatch):
-    from graphrec.training import checkpoint
+    from graphrec.runs import checkpoint
 
     real, calls = checkpoint.save_file, iter(range(99))
 

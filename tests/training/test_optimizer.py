@@ -75,7 +75,7 @@ def test_row_updates_resume_exactly(monkeypatch, tmp_path):
             raise MemoryError
 
     with monkeypatch.context() as patch:
-        patch.setattr("graphrec.runs.progress.Progress.step", fail)
+        patch.setattr("graphrec.experiments.progress.Progress.step", fail)
         with pytest.raises(MemoryError):
             graphrec.fit(random_graph(), out=tmp_path / "run", **options)
     resumed = graphrec.fit(random_graph(), out=tmp_path / "run", resume=True, **options)

@@ -7,9 +7,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from graphrec.data import Events, Split
 from graphrec.data.shapes import fixed_shapes
+from graphrec.experiments.job import build
 from graphrec.models import KDA, MODELS, HierTrans, Trail
 from graphrec.options import Protocol
-from graphrec.runs.fitting import build
 from graphrec.testing import random_graph
 from graphrec.training.losses import RankingLoss
 from graphrec.training.optimizer import Optimizer

@@ -15,7 +15,7 @@ from graphrec.data import Queries, Relations
 from graphrec.data.adjacency import Adjacency
 from graphrec.data.related import Related
 from graphrec.data.schema import attribute_edges, category_of
-from graphrec.data.triplets import TripletSampler
+from graphrec.loader.triplets import TripletSampler
 from graphrec.models.base import Model, dot, dropout, embedding, lookup, lookup_or_zero
 from graphrec.models.baselines.blocks import in_blocks
 from graphrec.models.baselines.config import BaselineConfig

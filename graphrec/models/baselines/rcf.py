@@ -12,7 +12,7 @@ from torch_geometric.data import HeteroData
 
 from graphrec.data import Queries, Relations
 from graphrec.data.related import Related
-from graphrec.data.triplets import TripletSampler
+from graphrec.loader.triplets import TripletSampler
 from graphrec.models.base import Model, dropout, embedding, lookup, lookup_or_zero
 from graphrec.models.baselines.blocks import in_blocks
 from graphrec.models.baselines.config import BaselineConfig

@@ -1,0 +1,80 @@
+"""The one preparation that ``fit``, ``compare`` and ``tune`` share."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from graphrec.data import Events, Split
+from graphrec.data.labels import Labels
+from graphrec.data.split import check_held_out
+from graphrec.datasets.resolve import Data, load_data
+from graphrec.experiments.progress import Progress
+from graphrec.experiments.settings import Settings
+from graphrec.models import Model
+from graphrec.options import ModelConfig
+from graphrec.training import Trainer, seeded
+from graphrec.training.losses import RankingLoss
+
+
+@dataclass(frozen=True)
+class Job:
+    """Data that is loaded and split once, for every training to meet."""
+
+    name: str
+    split: Split
+    labels: Labels
+    stamp: dict[str, Any]
+    """The data's digest and the settled protocol. It holds no path and no device."""
+
+    @classmethod
+    def of(cls, data: Data, settings: Settings) -> "Job":
+        name, graph, labels = load_data(data, settings.data, settings.recipe_filters)
+        split = Split.of(graph, settings.protocol)
+        check_held_out(split)
+        stamp = {"data": digest_of(split, labels)} | split.protocol.model_dump(mode="json")
+        return cls(name, split, labels, stamp)
+
+    def config(self, settings: Settings) -> ModelConfig:
+        """A model's full config on this data, as ``fit`` resolves it."""
+        adapted = settings.model.adapt(self.split.train_graph)
+        return settings.model.Config.parse(adapted | settings.config)
+
+    def check(self, kind: type[Model], config: ModelConfig) -> bool:
+        """Raises the mistakes that need the data to be seen. Returns whether there are weights."""
+        with seeded(config.seed):
+            model = kind(config, self.split.train_graph)
+        has_weights = bool(list(model.parameters()))
+        if has_weights and config.epochs:
+            events = Events.of(self.split.train_graph)
+            RankingLoss(model, events, bool(self.split.protocol.exclude_seen))
+        return has_weights
+
+    def train(
+        self, kind: type[Model], config: ModelConfig, device: torch.device, shown: Progress
+    ) -> Trainer:
+        """Trains to the end. Ctrl-C is passed on, since half a training is not a result."""
+        trainer = Trainer(build(kind, config, self.split), self.split, device)
+        trainer.fit(shown.step)
+        if trainer.interrupted:
+            raise KeyboardInterrupt
+        shown.status("Ranking the held-out events")
+        return trainer
+
+
+def build(kind: type[Model], config: ModelConfig, split: Split) -> Model:
+    """A model that is initialised from the training graph, and not yet trained."""
+    with seeded(config.seed):
+        model = kind(config, split.train_graph)
+        model.initialize(split.train_graph)
+    return model
+
+
+def digest_of(split: Split, labels: Labels) -> str:
+    """Changes with any event, candidate, edge or id."""
+    digest = hashlib.sha256(f"{split.fingerprint()} {sorted(labels.ids.items())}".encode())
+    for edge_type in sorted(split.graph.edge_types):
+        digest.update(repr(edge_type).encode())
+        digest.update(split.graph[edge_type].edge_index.contiguous().numpy().data)
+    return digest.hexdigest()[:16]

@@ -1,0 +1,1 @@
+"""People's files to typed tables. Nothing here imports torch."""

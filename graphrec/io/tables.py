@@ -1,0 +1,37 @@
+"""What every reader gives."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+
+@dataclass
+class Tables:
+    """Clean data with raw ids. Every id and value is a string, and none is missing."""
+
+    events: pd.DataFrame
+    """``user``, ``item`` and ``time`` (int64 seconds), in input order; optionally ``split``.
+    Any other column, such as ``event``, ``rating``, ``quantity`` or ``basket``, goes into the
+    graph under its name: numbers as they are, and text as codes."""
+    catalogue: Iterable[str] = ()
+    """Items that belong in the graph even without events."""
+    titles: pd.Series | None = None
+    """Indexed by item."""
+    attributes: dict[str, pd.Series] = field(default_factory=dict)
+    """Each attribute's values, indexed by item. An item may have several."""
+    links: dict[str, pd.DataFrame] = field(default_factory=dict)
+    """Each relation's ``head`` and ``tail`` items."""
+    negatives: np.ndarray | None = None
+    """``[held-out events, K]`` items, in the order of the events."""
+    dropped: Counter[str] = field(default_factory=Counter)
+    user_attributes: dict[str, pd.Series] = field(default_factory=dict)
+    """Each attribute's values, indexed by user."""
+    category: str | None = None
+    """The attribute that serves as the category."""
+    timed: bool = True
+    """False where ``time`` only gives the order of each user's events."""
+    warnings: list[str] = field(default_factory=list)
+    """Sentences about what looks wrong in the files, but gives no wrong result."""

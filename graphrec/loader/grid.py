@@ -1,0 +1,94 @@
+"""The grid of (query, candidate) cells that a batch scores."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from graphrec.data.adjacency import find
+from graphrec.data.shapes import distinct, shapes_are_fixed
+
+
+class ScoreGrid:
+    """Finds where an item stands among a query's candidates.
+
+    A candidate that a query lists twice has one cell, and :meth:`grid` copies its value. Under
+    fixed shapes, as many spare cells follow, which take the misses and are never read.
+
+    Args:
+        candidates: ``[B, C]``, or ``[C]`` shared by all queries.
+    """
+
+    def __init__(self, candidates: Tensor, num_queries: int, num_items: int) -> None:
+        self.shape = (num_queries, candidates.size(-1))
+        self.candidates, self.shared = candidates, candidates.dim() == 1
+        self.fixed = shapes_are_fixed()
+        self.stride = num_items + 1  # One place more, for the item -1, which is never found.
+        if self.shared:
+            columns = torch.arange(len(candidates), device=candidates.device)
+            self.column = candidates.new_full((self.stride,), -1)
+            self.column[candidates + 1] = columns
+            self.twin = self.column[candidates + 1]
+            self.distinct = not self.fixed and torch.equal(self.twin, columns)
+            self.size = num_queries * len(candidates)
+        else:
+            rows = torch.arange(num_queries, device=candidates.device)[:, None]
+            keys = (rows * self.stride + candidates).flatten()
+            self.keys, self.twin = distinct(keys)
+            self.size = len(self.keys)
+
+    def __len__(self) -> int:
+        return 2 * self.size if self.fixed else self.size
+
+    def find(self, row: Tensor, item: Tensor) -> tuple[Tensor, Tensor]:
+        """The (query, item) pairs that are candidates: their flat places, and their cells.
+
+        ``row`` and ``item`` are both ``[N]``, or ``[N, 1]`` and ``[N, K]``. Under fixed shapes
+        every pair is given, and one that is no candidate, or whose row is -1, has a spare cell.
+        """
+        if self.shared:
+            found = self.column.index_select(0, item.flatten() + 1)
+        else:
+            found = find(self.keys, (row * self.stride + item).flatten())
+        if self.fixed:
+            row, every = (
+                row.expand(item.shape).flatten(),
+                torch.arange(len(found), device=row.device),
+            )
+            cell = found + row * self.shape[1] if self.shared else found
+            return every, torch.where(
+                (found >= 0) & (row >= 0), cell, self.size + every % self.size
+            )
+        hit = (found >= 0).nonzero().squeeze(1)
+        cell = found.index_select(0, hit)
+        if self.shared:
+            owner = hit if item.dim() == 1 else hit // item.size(1)
+            cell += row.flatten().index_select(0, owner) * self.shape[1]
+        return hit, cell
+
+    def items(self) -> Tensor:
+        """``[B, C]``: each query's candidates once, in any order, and -1 in place of repeats."""
+        items = self.candidates.sort().values
+        items[..., 1:].masked_fill_(items.diff() == 0, -1)
+        return items.expand(self.shape)
+
+    def add(self, scores: Tensor, cell: Tensor, reduce: Callable[[Tensor, int], Tensor]) -> None:
+        """Adds to ``scores`` ``[B, C]`` what ``reduce`` makes of the edges into each ``cell``.
+
+        ``reduce`` takes each edge's target and the number of targets, and must give 0 to a
+        target with no edges. Most cells have none, so one edge of each cell stands in for it.
+        """
+        if not self.shared or not self.distinct:
+            scores += self.grid(reduce(cell, len(self)))
+            return
+        edges = torch.arange(len(cell), dtype=torch.int32, device=cell.device)
+        target = edges.new_empty(self.size).scatter_(0, cell, edges).index_select(0, cell).long()
+        scores.view(-1).index_add_(0, cell, reduce(target, len(cell)).flatten())
+
+    def grid(self, values: Tensor) -> Tensor:
+        """One value a cell, as ``[B, C]``."""
+        values = values[: self.size] if self.fixed else values
+        if not self.shared:
+            return values.flatten().index_select(0, self.twin).view(self.shape)
+        values = values.view(self.shape)
+        return values if self.distinct else values.index_select(1, self.twin)

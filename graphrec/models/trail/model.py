@@ -1,0 +1,276 @@
+"""TRAIL: temporal relational aggregation over item links. docs/trail.md has the equations."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import torch
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from torch import Tensor
+from torch.nn import Buffer, Linear
+from torch.nn.functional import pad
+from torch_geometric.data import HeteroData
+
+from graphrec.data import Events, Queries, Relations
+from graphrec.data.shapes import real_cells, shapes_are_fixed
+from graphrec.data.split import MAX_REPEAT_SHARE
+from graphrec.loader.grid import ScoreGrid
+from graphrec.models.base import Model, Part, dot, dropout, embedding, lookup
+from graphrec.models.trail.links import Links
+from graphrec.models.trail.mined_links import MinedLinks
+from graphrec.models.trail.trend import TrendIndex, decay_rates
+from graphrec.models.trail.values import Values
+from graphrec.nn import HistoryPooling, LinkedHistoryConv, TrendScore, fourier_basis
+from graphrec.options import ModelConfig, Space
+
+TIME_FEATURES = 64
+MIN_STEPS = 100  # A small log gets smaller batches, so that an epoch has about this many.
+DENSE_FROM = 30  # Training events an item from which less regularisation validates better.
+LARGE_BASKET = 5
+MAX_CAPTURED = 2**24  # (Event, candidate) pairs in a step, past which padding costs too much.
+NOTABLE = 1.0  # What past items must add to a score to be given as its reason.
+
+
+class TrailConfig(ModelConfig):
+    space: ClassVar[Space] = ModelConfig.space | {
+        "dropout": [0.1, 0.2, 0.3, 0.5, 0.7],
+        "history": [10, 20, 30, 50],
+        "mined_links": [0, 10, 30],
+    }
+
+    patience: PositiveInt = 3
+    lr: PositiveFloat = 3e-3
+    weight_decay: NonNegativeFloat = 1e-5
+    loss: Literal["bpr", "softmax"] = "softmax"
+    negatives: PositiveInt = 256
+    shared_negatives: bool = True
+    averaging: NonNegativeFloat = 1.0
+
+    dim: PositiveInt = 64
+    """Size of the embeddings."""
+    dropout: float = Field(default=0.5, ge=0, lt=1)
+    """Dropout on the history's events and on the query."""
+    links: bool = True
+    """Send history events along the graph's item links."""
+    hop: bool = True
+    """Add the linked items' embeddings to each item's."""
+    shared_values: bool = True
+    """Send history events to the items that share an attribute value."""
+    trend: bool = True
+    """Score each item's decayed counts of earlier events."""
+    trend_units: PositiveInt = 8
+    """Hidden units of the trend."""
+    mined_links: NonNegativeInt = 30
+    """Links for each item that are mined from the training events; 0 for none."""
+    mining_window: PositiveInt = 5
+    """How many events apart a user's two items may be to count as a mined pair."""
+    repeat_history: NonNegativeInt = 0
+    """Events searched for the candidate itself. It is 500 where users repeat items."""
+
+
+class History(NamedTuple):
+    """A batch's real events ``[N]``, and what the model makes of them."""
+
+    query: Tensor
+    """Under fixed shapes the padding is among the events, and its query is -1."""
+    back: Tensor
+    item: Tensor
+    state: Tensor
+    """``[N, dim]``, from which the gates are read."""
+    taste: Tensor
+    """``[B, dim]``"""
+    mood: Tensor
+    """``[B, dim + TIME_FEATURES]``: the taste without dropout, and the latest event's age."""
+
+
+class Route(NamedTuple):
+    """One way for events to reach candidates: a layer with its arguments."""
+
+    kind: str
+    conv: LinkedHistoryConv
+    back: Tensor
+    state: Tensor
+    edge_index: Tensor
+    edge_attr: Tensor | None
+
+    def send(self, target: Tensor, size: int) -> Tensor:
+        """The layer's output, with the edges' targets numbered afresh."""
+        edge_index = torch.stack([self.edge_index[0], target])
+        return self.conv((self.state, None), edge_index, self.edge_attr, (len(self.state), size))
+
+
+class Trail(Model):
+    """score = taste + links + mined links + repeats + shared attributes + trend + bias."""
+
+    Config = TrailConfig
+    learns_from_empty_histories = True
+
+    def __init__(self, config: TrailConfig, graph: HeteroData) -> None:
+        super().__init__(config, graph)
+        relations, events, dim = Relations.of(graph), Events.of(graph), config.dim
+        self.links, self.values = Links(relations), Values(relations)
+        self.mined = MinedLinks(self.num_items, config.mined_links)
+        self.rates = Buffer(decay_rates(events))
+        self.gap_range = Buffer(events.gap_range())
+        self.observe(events)
+
+        self.item = embedding(self.num_items, dim, std=0.02)
+        self.item_bias = torch.nn.Parameter(torch.zeros(self.num_items))
+        self.value = embedding(max(relations.num_values, 1), dim, std=0.02)
+        self.position = embedding(config.history, 2 * dim, std=0.3)
+        self.age = Linear(TIME_FEATURES, 2 * dim)
+        self.norm = torch.nn.LayerNorm(dim)
+        self.pool = HistoryPooling(dim)
+        self.state = Linear(dim, dim)
+        self.link_conv = LinkedHistoryConv(dim, self.links.num_features)
+        self.mined_conv = LinkedHistoryConv(dim, self.mined.num_features)
+        self.repeat_state = Linear(TIME_FEATURES + 2, dim)
+        self.repeat_conv = LinkedHistoryConv(dim)
+        self.value_gate = Linear(dim, 2 * max(len(relations.attributes), 1))
+        self.trend = TrendScore(dim + TIME_FEATURES, len(self.rates), config.trend_units)
+
+    @classmethod
+    def adapt(cls, graph: HeteroData) -> dict[str, Any]:
+        events = Events.of(graph)
+        queries = len(events.start.unique_consecutive())
+        basket = len(events) / queries
+        batch_size = min(queries // MIN_STEPS, round(256 / basket))
+        defaults: dict[str, Any] = {"batch_size": max(batch_size, 32)}
+        if len(events) >= DENSE_FROM * len(events.item.unique()):
+            defaults |= {"dropout": 0.2, "weight_decay": 1e-6, "history": 30, "patience": 5}
+        if basket >= LARGE_BASKET:
+            defaults["history"] = 50
+        if events.repeat_share() >= MAX_REPEAT_SHARE:
+            defaults["repeat_history"] = 500
+        return defaults
+
+    @property
+    def capturable(self) -> bool:  # type: ignore[override]
+        config = self.config
+        width = config.negatives + (config.batch_size if config.shared_negatives else 1)
+        return config.batch_size * config.history * width <= MAX_CAPTURED
+
+    @property
+    def history_length(self) -> int:
+        return max(self.config.history, self.config.repeat_history)
+
+    def initialize(self, graph: HeteroData) -> None:
+        if self.config.mined_links:
+            self.mined.mine(Events.of(graph), self.config.mining_window)
+
+    def observe(self, events: Events) -> None:
+        self.counts = TrendIndex(events, self.rates)
+
+    def encode_items(self, items: Tensor) -> Tensor:
+        out = lookup(self.item, items) + self.values.of_item.pool(items, self.value, "sum")
+        return (
+            out + self.links.hop(self.item, items) if self.config.hop and len(self.links) else out
+        )
+
+    def score(self, queries: Queries, candidates: Tensor) -> Tensor:
+        history, target = self._read(queries, candidates)
+        cells = ScoreGrid(candidates, len(queries), self.num_items)
+        out = self._dense(queries, history, candidates, target)
+        for route in self._routes(queries, history, cells):
+            cells.add(out, route.edge_index[1], route.send)
+        if self.config.shared_values and len(self.values):
+            event, value, weight = self._value_weights(history)
+            query = history.query[event]
+            out += self.values.spread(
+                weight * (query >= 0), query.relu(), value, candidates, len(queries)
+            )
+        return out
+
+    def _dense(self, queries: Queries, history: History, items: Tensor, target: Tensor) -> Tensor:
+        """Taste, bias and trend. For queries at one time, they are a single matrix product."""
+        time, bias = queries.time, lookup(self.item_bias, items)
+        if not self.config.trend:
+            return dot(history.taste, target) + bias
+        if self.training or items.dim() == 2 or bool((time != time[0]).any()):
+            return dot(history.taste, target) + bias + self._trend(queries, history, items)
+        gates, features = self.trend.factors(history.mood, self.counts(time[:1], items)[:, 0])
+        left = pad(torch.cat([history.taste, gates], dim=1), (0, 1), value=1)
+        return dot(left, torch.cat([target, features, bias[:, None]], dim=1))
+
+    def _read(self, queries: Queries, candidates: Tensor) -> tuple[History, Tensor]:
+        """Encodes the histories. Also returns the candidates' vectors, which share the work."""
+        queries, rate = queries.latest(self.config.history), self.config.dropout
+        query, back = real_cells(queries.mask)
+        item, shape = queries.history[query, back], queries.mask.shape
+        vector, target = self.item_vectors(item, candidates)
+        position = lookup(self.position, back).chunk(2, dim=1)
+        age = self.age(self._time_features(queries.gap[query, back])).chunk(2, dim=1)
+        token = self.norm(position[0].add(vector, alpha=4).add_(age[0], alpha=0.5))
+        token = dropout(token, rate, self.training)
+        pooled = self.pool(token.view(*shape, -1) if shapes_are_fixed() else token, queries.mask)
+        taste = dropout(pooled, rate, self.training)
+        state = self.state(
+            (position[1] + age[1]).add_(token + lookup(taste, query.relu()), alpha=0.3)
+        )
+        latest = self._time_features(queries.gap[:, 0]) * queries.mask[:, :1]
+        return History(
+            query, back, item, state.relu_(), taste, torch.cat([pooled, latest], 1)
+        ), target
+
+    def _time_features(self, gap: Tensor) -> Tensor:
+        """Finer than KDA's scale. An age outside training's range counts as the nearest in it."""
+        gap = gap.clamp(self.gap_range[0], self.gap_range[1])
+        return fourier_basis((gap + 1).to(self.item.dtype).log2(), TIME_FEATURES)
+
+    def _routes(self, queries: Queries, history: History, cells: ScoreGrid) -> Iterator[Route]:
+        query, back, item, state, taste, _ = history
+        if self.config.links and len(self.links):
+            yield Route("link", self.link_conv, back, state, *self.links(item, query, cells))
+        if self.config.mined_links:
+            edges = self.mined(item, query, cells, queries.user)
+            yield Route("mined", self.mined_conv, back, state, *edges)
+        if self.config.repeat_history:
+            queries = queries.latest(self.config.repeat_history)
+            query, back = real_cells(queries.mask)
+            hit, cell = cells.find(query, queries.history[query, back])
+            query, back = query[hit], back[hit]
+            depth = torch.stack([back, queries.mask.sum(1)[query]], dim=1).to(taste.dtype).log1p()
+            features = torch.cat([self._time_features(queries.gap[query, back]), depth], dim=1)
+            state = self.repeat_state(features).add(lookup(taste, query.relu()), alpha=0.3).relu_()
+            edge_index = torch.stack([torch.arange(len(cell), device=cell.device), cell])
+            yield Route("repeat", self.repeat_conv, back, state, edge_index, None)
+
+    def _value_weights(self, history: History) -> tuple[Tensor, Tensor, Tensor]:
+        """Each value of each event's item, as (event, value, weight)."""
+        event, value = self.values(history.item)
+        gates = self.value_gate(history.state).view(-1, 2)
+        row = event * len(self.values.kinds) + self.values.attribute[value]
+        level, slope = lookup(gates, row).unbind(1)
+        return event, value, level + 0.3 * slope * self.values.rarity[value]
+
+    def _trend(self, queries: Queries, history: History, candidates: Tensor) -> Tensor:
+        return self.trend(history.mood, self.counts(queries.time, candidates))
+
+    def explain(self, query: Queries, item: Tensor) -> list[Part]:
+        """Parts that add up to the score."""
+        history, target = self._read(query, item)
+        parts = [
+            Part("taste", dot(history.taste, target).item()),
+            Part("popularity", self.item_bias[item].item()),
+        ]
+        if self.config.trend:
+            parts.append(Part("trend", self._trend(query, history, item).item()))
+        routes = self._routes(query, history, ScoreGrid(item, 1, self.num_items))
+        for kind, conv, back, state, edge_index, edge_attr in routes:
+            total, (_, share) = conv((state, None), edge_index, edge_attr, (len(state), 1), True)
+            for edge, event in enumerate(back[edge_index[0]].tolist()):
+                name = {"mined": "others had both", "repeat": "same item"}.get(kind)
+                name = name or self.links.name(edge_attr[edge])  # type: ignore[index]
+                parts.append(Part(kind, (total * share[edge]).item(), event, name))
+        if self.config.shared_values and len(self.values):
+            event, value, weight = self._value_weights(history)
+            for place in torch.isin(value, self.values(item)[1]).nonzero().flatten().tolist():
+                node, back = self.values.node(int(value[place])), history.back[event[place]]
+                parts.append(Part("attribute", weight[place].item(), int(back), node[0], node))
+        return parts
+
+    def reason(self, query: Queries, item: Tensor) -> Part | None:
+        """The past item that adds most, if past items add enough; else the largest part."""
+        parts = self.explain(query, item)
+        personal = [part for part in parts if part.event is not None]
+        notable = sum(part.value for part in personal) >= NOTABLE
+        return max(personal if notable else parts, key=lambda part: part.value)

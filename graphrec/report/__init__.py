@@ -1,0 +1,61 @@
+"""A run's report: one HTML page that needs no other file."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+
+from graphrec.io.atomic import atomic
+from graphrec.models import Model
+from graphrec.report import figures
+
+if TYPE_CHECKING:
+    from graphrec.serving import Recommender
+
+METRICS = ("ndcg@5", "hr@5", "ndcg@10", "hr@10", "hr@20", "mrr")
+USERS, TOP, PARTS, RECENT = 3, 3, 4, 4
+
+
+def write_report(recommender: "Recommender", path: Path) -> None:
+    run, metrics = recommender.run, recommender.metrics
+    results = {run.name: metrics["test"], metrics["baseline"]["model"]: metrics["baseline"]["test"]}
+    with figures.style():
+        drawn = {
+            "learning": figures.learning_curve(metrics),
+            "groups": figures.by_group(results),
+            "time": figures.time_effects(recommender),
+            "categories": figures.categories(run.split.graph, run.labels),
+        }
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__name__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    page = environment.get_template("page.html").render(
+        run=run,
+        sizes=(len(recommender.users), len(recommender.items), len(recommender.events)),
+        results=results,
+        names=METRICS,
+        figures=drawn,
+        examples=_examples(recommender),
+        config=run.model.config.model_dump(),
+    )
+    with atomic(path) as scratch:
+        scratch.write_text(page, encoding="utf-8")
+
+
+def _examples(recommender: "Recommender") -> list[dict[str, Any]]:
+    """The most recently active users, with their latest items and explained recommendations."""
+    events, labels = recommender.run.split.events, recommender.labels
+    explains = type(recommender.model).explain is not Model.explain
+    examples = []
+    for node in events.latest_users(USERS):
+        user, own = recommender.users[node], events.item[events.ptr[node] : events.ptr[node + 1]]
+        rows = []
+        for row in recommender.recommend(user, top=TOP).itertuples():
+            parts = recommender.explain(user, row.item).parts[:PARTS] if explains else []
+            name = labels.name(labels.index["item"][row.item])
+            rows.append({"name": name, "score": row.score, "parts": parts})
+        recent = [labels.name(item) for item in own[-RECENT:].flip(0).tolist()]
+        examples.append({"user": user, "recent": recent, "rows": rows})
+    return examples
