@@ -94,7 +94,12 @@ def _add_training(parser: Parser, command: str, argv: Sequence[str]) -> dict[str
         parser.add_argument("--out", type=Path, help="The run's folder. (default: under runs/)")
         parser.add_argument("--overwrite", action="store_true", help="Replace a run in --out.")
         parser.add_argument("--resume", action="store_true", help="Continue the training in --out.")
-        parser.add_argument("--refit", action="store_true", help="Then train again on all events.")
+        parser.add_argument(
+            "--refit",
+            action=argparse.BooleanOptionalAction,
+            help="Whether the saved model catches up with all events. (default: under the time "
+            "split)",
+        )
         parser.add_argument(
             "--print-config",
             "--print_config",

@@ -45,7 +45,8 @@ def fit(
         out: A folder for the run, with a checkpoint beside it. Without it, nothing is saved.
         overwrite: Replace a run that is already in ``out``.
         resume: Continue from the checkpoint of ``out``, with the same data and options.
-        refit: After testing, train again on all events, for as many epochs as validated best.
+        refit: Whether the saved model catches up with all events after it is tested. By default,
+            it does under the time split.
         distributed: Train together with the other processes that ``torchrun`` started. Only the
             first prints and writes.
         progress: Show progress and notices on standard error.

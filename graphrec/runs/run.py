@@ -10,6 +10,7 @@ from typing import Any
 
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
+from torch import Tensor
 
 from graphrec.data import Split
 from graphrec.data.labels import Labels
@@ -22,7 +23,7 @@ from graphrec.options import Protocol
 from graphrec.training import seeded
 
 FORMAT = 2  # The options that format 1 lacks default to what its models did.
-REPORT = "report.html"
+REPORT, TESTED = "report.html", "tested.safetensors"
 INDEX, METRICS, GRAPH, WEIGHTS = (
     "run.json",
     "metrics.json",
@@ -43,6 +44,8 @@ class Run:
     source: dict[str, Any]
     """The data's name, the options that it was read with, and the recipe."""
     metrics: dict[str, Any]
+    tested: dict[str, Tensor] | None = None
+    """The weights that were tested, if the model has since caught up with the held-out events."""
 
     def save(self, folder: Path, overwrite: bool = False) -> None:
         """Writes the folder whole or not at all."""
@@ -65,6 +68,9 @@ class Run:
             save_file(
                 {k: v.cpu().contiguous().clone() for k, v in weights.items()}, scratch / WEIGHTS
             )
+            if self.tested is not None:
+                tested = {k: v.cpu().contiguous().clone() for k, v in self.tested.items()}
+                save_file(tested, scratch / TESTED)
             for name in (GRAPH, WEIGHTS):  # safetensors writes files that only the owner can read.
                 shutil.copymode(scratch / INDEX, scratch / name)
             _put_in_place(scratch, folder, overwrite)
@@ -98,7 +104,8 @@ class Run:
                 trained = kind(kind.Config.model_validate(index["config"]), split.train_graph)
             trained.load_state_dict(load_file(folder / WEIGHTS))
             metrics = json.loads((folder / METRICS).read_text())
-            return cls(index["model"], trained, split, labels, index["source"], metrics)
+            tested = load_file(folder / TESTED) if (folder / TESTED).exists() else None
+            return cls(index["model"], trained, split, labels, index["source"], metrics, tested)
         except GraphrecError:
             raise
         except (
@@ -122,7 +129,7 @@ def check_free(folder: Path, overwrite: bool) -> None:
             raise GraphrecError(
                 f"{folder} holds a run. Choose another folder, or pass --overwrite."
             )
-        if others := sorted(found - {INDEX, METRICS, GRAPH, WEIGHTS, REPORT}):
+        if others := sorted(found - {INDEX, METRICS, GRAPH, WEIGHTS, TESTED, REPORT}):
             raise GraphrecError(f"{folder} also holds {others[0]}. Move it before overwriting.")
     elif folder.exists() and not folder.is_dir():
         raise GraphrecError(f"{folder} is a file. Choose a new or empty folder.")
