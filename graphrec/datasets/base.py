@@ -22,7 +22,7 @@ from graphrec.io.tables import Tables
 from graphrec.options import Ties
 from graphrec.transforms import KCore
 
-CACHE_VERSION = 1  # Raise it when the same files would give another graph.
+CACHE_VERSION = 2  # Raise it when the same files would give another graph.
 
 Transform = Callable[[HeteroData], HeteroData]
 
@@ -48,6 +48,8 @@ class GraphDataset(InMemoryDataset):
     """
 
     ties: ClassVar[Ties] = "input"
+    holdout: ClassVar[str] = "last"
+    """The graph's default split: each user's ``last`` events, or the latest in ``time``."""
     default_repeats: ClassVar[str] = "keep"
     preprocessed: ClassVar[bool] = False
     """Whether the files are already filtered, so that a recipe must not filter them again."""
@@ -69,6 +71,7 @@ class GraphDataset(InMemoryDataset):
         if repeats not in (None, "keep", "last"):
             raise GraphrecError(f"repeats is {repeats!r}. Use 'keep' or 'last'.")
         graph, labels = self._load((repeats or self.default_repeats) == "keep")
+        graph.holdout = self.holdout if getattr(graph, "timed", True) else "last"
         graph, labels = filter_graph(graph, labels, min_user_events, min_item_events)
         if pre_transform is not None:
             graph, labels = apply(pre_transform, graph, labels)

@@ -35,6 +35,7 @@ class Demo(GraphDataset):
 
     name = "demo"
     ties = "together"
+    holdout = "time"
 
     def __init__(self, num_users: int = 800, **kwargs: Any) -> None:
         self.num_users = num_users

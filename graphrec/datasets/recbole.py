@@ -8,7 +8,7 @@ import pandas as pd
 from graphrec.datasets.base import GraphDataset
 from graphrec.errors import GraphrecError
 from graphrec.io.cells import as_ids, in_bins
-from graphrec.io.columns import ITEM, TIME, TITLE, USER
+from graphrec.io.columns import ITEM, TIME, TITLE, USER, Role
 from graphrec.io.files import TEXT, read_text
 from graphrec.io.own_tables import read_events
 from graphrec.io.tables import Tables
@@ -23,8 +23,21 @@ class RecBole(GraphDataset):
         **kwargs: The arguments of :class:`GraphDataset`.
     """
 
-    def __init__(self, folder: str | Path, **kwargs: Any) -> None:
-        found = sorted(Path(folder).glob("*.inter"))
+    def __init__(
+        self,
+        folder: str | Path,
+        *,
+        user_column: str | None = None,
+        item_column: str | None = None,
+        time_column: str | None = None,
+        time_format: str | None = None,
+        separator: str | None = None,
+        encoding: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self.columns, self.time_format = (user_column, item_column, time_column), time_format
+        self.separator, self.encoding = separator, encoding
+        found = [Path(folder)] if Path(folder).is_file() else sorted(Path(folder).glob("*.inter"))
         if len(found) != 1:
             names = ", ".join(path.name for path in found) or "none"
             raise GraphrecError(f"{folder} must hold one .inter file (found: {names}).")
@@ -34,11 +47,15 @@ class RecBole(GraphDataset):
     def sources(self) -> list[Path]:
         return [path for path in (self.path, self.path.with_suffix(".item")) if path.exists()]
 
+    def settings(self) -> Any:
+        return self.columns, self.time_format, self.separator, self.encoding
+
     def read(self) -> Tables:
         header = _atomic_file(self.path, rows=0)
-        columns = (role.find(header, str(self.path)) for role in (USER, ITEM, TIME))
+        roles = map(Role.named, (USER, ITEM, TIME), self.columns)
+        columns = (role.find(header, str(self.path)) for role in roles)
         user, item, time = (f"{name}:{header[name][0]}" for name in columns)
-        tables = read_events(self.path, user, item, time, "unix")
+        tables = read_events(self.path, user, item, time, self.time_format or "unix")
         for path in self.sources()[1:]:
             fields = _atomic_file(path)
             items = as_ids(fields.pop(ITEM.find(fields, str(path)))[1])

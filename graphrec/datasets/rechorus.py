@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from graphrec.datasets.base import GraphDataset
 from graphrec.errors import GraphrecError
 from graphrec.io.cells import as_ids, as_values
 from graphrec.io.columns import ITEM
-from graphrec.io.files import TEXT, read_table
+from graphrec.io.files import TEXT, read_table, reading
 from graphrec.io.own_tables import read_events
 from graphrec.io.tables import Tables
 
@@ -33,6 +34,18 @@ class ReChorus(GraphDataset):
         self.folder = Path(folder)
         self.name = self.folder.resolve().name
         super().__init__(**kwargs)
+
+    @staticmethod
+    def holds(folder: Path) -> bool:
+        """Whether a folder has ``train.csv``, with ReChorus's header or beside its other files."""
+        train = folder / "train.csv"
+        if not train.is_file():
+            return False
+        if (folder / "dev.csv").exists() or (folder / "item_meta.csv").exists():
+            return True
+        with reading(train), train.open("rb") as file:
+            header = re.findall(rb"\w+", file.readline(2**16))
+        return header == [b"user_id", b"item_id", b"time"] and not (folder / "test.csv").exists()
 
     def sources(self) -> list[Path]:
         optional = [self.folder / "item_meta.csv", *(self._title_files() or ())]
