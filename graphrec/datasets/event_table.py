@@ -22,6 +22,7 @@ class EventTable(GraphDataset):
     """
 
     ties = "together"
+    holdout = "time"
 
     def __init__(
         self,

@@ -33,11 +33,37 @@ from graphrec.io.columns import (
 from graphrec.io.files import TEXT, Pick, read_table
 from graphrec.io.tables import Tables
 from graphrec.io.times import as_seconds
+from graphrec.options import DataOptions
 
 Table: TypeAlias = str | Path | pd.DataFrame
 
 CODES = re.compile(r"(.*_)?(id|code|category|brand)")  # Numbers in these name things.
 NOT_ATTRIBUTES = re.compile(r"(.*_)?(description|url|image|link)|unnamed_\d+|")
+
+
+def read_tables(
+    events: Table | None = None,
+    items: Table | None = None,
+    relations: Table | None = None,
+    users: Table | None = None,
+    *,
+    options: DataOptions,
+    known: dict[str, list[str]] | None = None,
+) -> Tables:
+    """Reads the tables that are given. Of ``options``, only those of reading apply.
+
+    Args:
+        known: Marks the tables as additions to a run, and holds its attributes' values by
+            attribute. Its ``Labels.ids`` will do, and also tell which ids are items.
+    """
+    columns = (options.user_column, options.item_column, options.time_column, options.time_format)
+    no_events = pd.DataFrame({"user": [], "item": [], "time": []})
+    tables = Tables(no_events) if events is None else read_events(events, *columns)
+    if items is not None:
+        add_items(tables, items, options.item_key or options.item_column, known)
+    if relations is not None:
+        add_relations(tables, relations)
+    return tables
 
 
 def read_events(

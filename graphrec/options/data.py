@@ -1,11 +1,9 @@
 """How the data is read and filtered."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import (
-    NonNegativeInt,
-)
+from pydantic import NonNegativeInt, field_validator
 
 from graphrec.options.base import Options
 
@@ -17,6 +15,15 @@ class DataOptions(Options):
     """Item table, for an event table: an item column, a title, and attributes."""
     relations: Path | None = None
     """Table of item links, for an event table: head, relation, tail."""
+    users: Path | None = None
+    """User table, for an event table: a user column, and attributes."""
+    columns: str | None = None
+    """What each column of an event table with no header is, such as user,time,-,item. The roles
+    are user, item, time, title, event, rating, quantity and basket, and - skips a column."""
+    separator: str | None = None
+    """What separates the cells of the event table: a character, ::, tab or space."""
+    encoding: str | None = None
+    """Encoding of text files that are not UTF-8, such as gbk or shift-jis."""
     user_column: str | None = None
     """Column of user ids, where the usual names do not settle it."""
     item_column: str | None = None
@@ -25,7 +32,18 @@ class DataOptions(Options):
     """Column of event times."""
     time_format: str | None = None
     """How times are written: day-first, month-first, seconds, milliseconds, unix (any
-    unit, by size), excel, or a strftime pattern."""
+    unit, by size), excel, or a strftime pattern. With order there are no times: the rows are in
+    order, or --time-column ranks them."""
+    event_column: str | None = None
+    """Column of the kind of each event, such as view or buy."""
+    basket_column: str | None = None
+    """Column of order ids. A user's events with the same one are a basket."""
+    title_column: str | None = None
+    """Column of item titles, in the item table or the event table."""
+    category_column: str | None = None
+    """Column of item categories. By default, the item table's that looks most like one."""
+    item_key: str | None = None
+    """Column of item ids in the item table, where it differs from the event table's."""
     min_item_events: NonNegativeInt = 0
     """Drop items with fewer events."""
     min_user_events: NonNegativeInt = 0
@@ -38,3 +56,8 @@ class DataOptions(Options):
     """Which level of Amazon's category path is the category: 0 is the top, -1 the leaf."""
     root: Path | None = None
     """Folder for downloads and caches. By default, the user's cache folder."""
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _join_columns(cls, roles: Any) -> Any:
+        return ",".join(map(str, roles)) if isinstance(roles, list | tuple) else roles
