@@ -6,6 +6,7 @@ The verbs and ``Recommender`` import torch when they are first used.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from graphrec.compat import mend_pyg
 from graphrec.errors import GraphrecError
 
 if TYPE_CHECKING:
@@ -25,6 +26,8 @@ _MODULES = {
     "load": "serving",
     "tune": "experiments.tuning",
 }
+
+mend_pyg()
 
 
 def __getattr__(name: str) -> Any:
