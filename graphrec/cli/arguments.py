@@ -58,7 +58,9 @@ def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
     if command != "report":
         parser.add_argument("--format", choices=formats, help="How to print. (default: table)")
     if command != "inspect":
-        parser.add_argument("--device", help="auto (the default), cpu, cuda or cuda:N.")
+        parser.add_argument(
+            "--device", help="auto (the default), cpu, cuda, cuda:N, or mps (untested)."
+        )
     arguments, unknown = parser.parse_known_args(rest)
     if unknown:
         hint = suggest(unknown[0].partition("=")[0], parser._option_string_actions)
