@@ -1,3 +1,4 @@
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -6,9 +7,10 @@ import pandas as pd
 
 from graphrec.datasets.amazon_files import LINKS, read_products, read_reviews
 from graphrec.datasets.base import GraphDataset, Transform, default_root
-from graphrec.datasets.downloads import fetch
+from graphrec.datasets.downloads import fetch, reading_download
 from graphrec.errors import GraphrecError
 from graphrec.io.cells import in_bins
+from graphrec.io.files import reading
 from graphrec.io.tables import Tables
 
 #: Each release's files, under its address: the two subsets of events, and the metadata.
@@ -27,10 +29,15 @@ FILES = {
 }
 #: Event files that hold whole reviews, which are read from a folder but never downloaded.
 REVIEWS = {2014: "reviews_{}.json.gz", 2018: "{}.json.gz", 2023: "{}.jsonl.gz"}
+#: Categories of 2023 whose 5-core is empty, so that the publisher has no file for it.
+NO_CORE = (
+    *("Amazon_Fashion", "Appliances", "Digital_Music", "Handmade_Products"),
+    *("Health_and_Personal_Care", "Subscription_Boxes"),
+)
 
 
 class Amazon(GraphDataset):
-    """A category of Amazon reviews, with item links, category, brand and price in five bins.
+    """A category of Amazon reviews, with ratings, item links, category, brand and price bins.
 
     Args:
         root: Downloads go to ``<root>/amazon-<year>/<subset>/raw``. Files may be put there.
@@ -79,10 +86,8 @@ class Amazon(GraphDataset):
             if not re.fullmatch(r"\w+", category):
                 raise GraphrecError(f"{category!r} is no Amazon category, such as Office_Products.")
             raw = default_root(root) / f"amazon-{year}" / subset / "raw"
-            self.paths = []
-            for name in (FILES[year][kind].format(category) for kind in (subset, "meta")):
-                path = raw / Path(name).name
-                self.paths.append(_present(path) or fetch(f"{self.urls[year]}/{name}", path))
+            self.paths = [self._fetch(raw, category, year, kind) for kind in (subset, "meta")]
+        self._reading = reading_download if folder is None else reading
         self.name, self.year, self.level = f"amazon-{year}-{category}", year, category_level
         super().__init__(root, transform, pre_transform, **kwargs)
 
@@ -104,6 +109,17 @@ class Amazon(GraphDataset):
                         return category, year, paths
         return None
 
+    def _fetch(self, raw: Path, category: str, year: int, kind: str) -> Path:
+        name = FILES[year][kind].format(category)
+        if path := _present(raw / Path(name).name):
+            return path
+        if (year, kind) == (2023, "5-core") and category in NO_CORE:
+            raise GraphrecError(
+                f"Amazon's 2023 release has no 5-core file for {category}, because that filter "
+                "leaves no reviews. Pass --amazon-subset all, and perhaps --min-user-events 3."
+            )
+        return fetch([f"{self.urls[year]}/{name}"], raw / Path(name).name)
+
     def sources(self) -> list[Path]:
         return self.paths
 
@@ -112,13 +128,18 @@ class Amazon(GraphDataset):
 
     def read(self) -> Tables:
         tables = Tables(pd.DataFrame())
-        tables.events = read_reviews(self.paths[0], self.year, tables.dropped)
+        reviews, products = self.paths
+        with self._reading(reviews):
+            tables.events = read_reviews(reviews, self.year, tables.dropped)
+        with self._reading(products):
+            self._add_products(tables, products)
+        return tables
+
+    def _add_products(self, tables: Tables, path: Path) -> None:
         wanted = set(tables.events["item"].unique())
         titles, brands, prices, categories = {}, {}, {}, {}
         links: dict[str, list[tuple[str, str]]] = {name: [] for name in LINKS}
-        for asin, title, brand, price, paths, related in read_products(
-            self.paths[1], self.year, wanted
-        ):
+        for asin, title, brand, price, paths, related in read_products(path, self.year, wanted):
             if asin in titles:
                 tables.dropped["repeated products"] += 1
                 continue
@@ -135,10 +156,9 @@ class Amazon(GraphDataset):
             "price": in_bins(pd.Series(prices, dtype=float)),
         }
         tables.links = {name: pd.DataFrame(links[name], columns=["head", "tail"]) for name in links}
-        return tables
 
 
 def _present(path: Path) -> Path | None:
     """The file, packed or unpacked."""
     plain = path.with_name(path.name.removesuffix(".gz"))
-    return next((p for p in (path, plain, Path(f"{plain}.gz")) if p.exists()), None)
+    return next((p for p in (path, plain, Path(f"{plain}.gz")) if os.path.exists(p)), None)

@@ -23,12 +23,14 @@ LINKS = {
     "also_view": ("also_viewed", "also_view"),
     "bought_together": ("bought_together",),
 }
-#: The user, item and time fields of each release's reviews.
+#: The user, item, time and rating fields of each release's reviews.
 REVIEW_FIELDS = {
-    2014: ("reviewerID", "asin", "unixReviewTime"),
-    2018: ("reviewerID", "asin", "unixReviewTime"),
-    2023: ("user_id", "parent_asin", "timestamp"),
+    2014: ("reviewerID", "asin", "unixReviewTime", "overall"),
+    2018: ("reviewerID", "asin", "unixReviewTime", "overall"),
+    2023: ("user_id", "parent_asin", "timestamp", "rating"),
 }
+LONGEST_CATEGORY = 80  # Characters.
+SENTENCE = re.compile(r"(\S+ ){3,}\S*[a-z][.!]")
 AMOUNT = r"\$?(\d[\d,]*(?:\.\d+)?)"
 PRICE = re.compile(rf"(?:from )?{AMOUNT}(?: - {AMOUNT})?")
 
@@ -44,14 +46,16 @@ class Product(NamedTuple):
 
 
 def read_reviews(path: Path, year: int, dropped: Counter[str]) -> pd.DataFrame:
-    """A ratings or reviews file as ``user``, ``item`` and ``time`` in seconds."""
-    user, item, time = fields = REVIEW_FIELDS[year]
-    schema = pa.schema([(user, pa.string()), (item, pa.string()), (time, pa.int64())])
+    """A ratings or reviews file as ``user``, ``item``, ``time`` in seconds, and ``rating``."""
+    user, item, time, rating = fields = REVIEW_FIELDS[year]
+    schema = pa.schema(
+        zip(fields, [pa.string(), pa.string(), pa.int64(), pa.float32()], strict=True)
+    )
     with reading(path), open_binary(path) as file:
         if kind_of(path) == ".csv":
             names = [item, user] if year == 2018 else [user, item]
             layout = pyarrow.csv.ReadOptions(
-                column_names=None if year == 2023 else [*names, "rating", time], use_threads=False
+                column_names=None if year == 2023 else [*names, rating, time], use_threads=False
             )
             columns = pyarrow.csv.ConvertOptions(column_types=schema, include_columns=fields)
             batches = pyarrow.csv.open_csv(file, layout, convert_options=columns)
@@ -63,6 +67,8 @@ def read_reviews(path: Path, year: int, dropped: Counter[str]) -> pd.DataFrame:
     events = pd.DataFrame({"user": as_ids(frame[user]), "item": as_ids(frame[item])})
     events = events.assign(time=frame[time] // (1000 if year == 2023 else 1)).dropna()
     dropped["reviews with no user, item or time"] += len(frame) - len(events)
+    if frame[rating].notna().any():
+        events["rating"] = frame[rating].loc[events.index]
     return events.astype({"time": "int64"})
 
 
@@ -99,6 +105,9 @@ def _product(record: dict[str, Any], key: str) -> Product:
     paths = record.get("categories") or record.get("category") or []
     paths = paths if paths and isinstance(paths[0], list) else [paths]
     paths = [[name for name in map(_text, path) if name] for path in paths]
+    if "category" in record:
+        bullets = set(map(_text, record.get("feature") or ()))
+        paths = [_without_marketing(path, bullets) for path in paths]
     if not any(paths) and (top := _text(record.get("main_cat") or record.get("main_category"))):
         paths = [[top]]
     brand = _text(record.get("brand") or record.get("store"))
@@ -110,6 +119,14 @@ def _product(record: dict[str, Any], key: str) -> Product:
         [path for path in paths if path],
         links,
     )
+
+
+def _without_marketing(path: list[str], bullets: Container[str | None]) -> list[str]:
+    """In 2018, a path may run on into the bullet points of the product's page."""
+    for level, name in enumerate(path):
+        if (level and name in bullets) or len(name) > LONGEST_CATEGORY or SENTENCE.fullmatch(name):
+            return path[:level]
+    return path
 
 
 def _text(cell: object) -> str | None:

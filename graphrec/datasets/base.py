@@ -1,22 +1,18 @@
 """What all datasets share: one graph, its labels, filtering, and a safe cache."""
 
 import copy
-import hashlib
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
 import platformdirs
-from safetensors import SafetensorError
 from torch_geometric.data import HeteroData, InMemoryDataset
 
 from graphrec.data.labels import Labels
 from graphrec.data.schema import INTERACTS
-from graphrec.data.storage import read_graph, write_graph
 from graphrec.data.tables import build_graph
+from graphrec.datasets.cache import CachedGraph
 from graphrec.errors import GraphrecError
-from graphrec.io.atomic import atomic
 from graphrec.io.files import reading
 from graphrec.io.tables import Tables
 from graphrec.options import Ties
@@ -99,27 +95,17 @@ class GraphDataset(InMemoryDataset):
         raise NotImplementedError
 
     def _load(self, keep_repeats: bool) -> tuple[HeteroData, Labels]:
-        files = [path.resolve() for path in self.sources()]
-        if not files:
+        if not (files := self.sources()):
             return build_graph(self.read(), self.ties, keep_repeats)
-        states = []
-        for path in files:
-            with reading(path):
-                state = path.stat()
-            states.append((state.st_size, state.st_mtime_ns, state.st_ctime_ns))
-        key = _digest(type(self).__name__, files, self.settings(), keep_repeats)
-        cache = Path(self.root, "processed", f"{key}-{_digest(CACHE_VERSION, states)}.safetensors")
-        if not self.force_reload:
-            with suppress(OSError, SafetensorError):
-                return read_graph(cache)
+        settings = type(self).__name__, self.settings(), keep_repeats
+        cache = CachedGraph(Path(self.root, "processed"), files, settings, CACHE_VERSION)
+        if not self.force_reload and (cached := cache.load()):
+            return cached
         with reading(self.name):
             tables = self.read()
         graph, labels = build_graph(tables, self.ties, keep_repeats)
         del tables
-        for stale in set(cache.parent.glob(f"{key}-*.safetensors")) - {cache}:
-            stale.unlink(missing_ok=True)
-        with atomic(cache) as scratch:
-            write_graph(scratch, graph, labels)
+        cache.save(graph, labels)
         return graph, labels
 
     def __repr__(self) -> str:
@@ -147,7 +133,3 @@ def filter_graph(
             f"{min_item_events}. Lower --min-user-events or --min-item-events."
         )
     return graph, labels
-
-
-def _digest(*parts: Any) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]

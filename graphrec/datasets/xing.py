@@ -13,6 +13,7 @@ from graphrec.io.files import reading
 from graphrec.io.tables import Tables
 
 CLICK = "1"
+NULLS = ("", "NULL", "null", "\\N", "NaN", "nan", "None")
 ATTRIBUTES = ("career_level", "discipline_id", "industry_id", "region")
 
 
@@ -52,22 +53,21 @@ class Xing(GraphDataset):
             for batch in batches:
                 rows += len(batch)
                 clicks.append(batch.filter(pc.equal(batch["interaction_type"], CLICK)))
-            table = pa.Table.from_batches(clicks, batches.schema)
+            frame = pa.Table.from_batches(clicks, batches.schema).to_pandas()
             events = pd.DataFrame(
                 {
-                    "user": as_ids(table["user_id"].to_pandas()),
-                    "item": as_ids(table["item_id"].to_pandas()),
-                    "time": table["created_at"].cast(pa.int64()).to_pandas(),
+                    "user": as_ids(frame["user_id"]),
+                    "item": as_ids(frame["item_id"]),
+                    "time": pd.to_numeric(frame["created_at"]),
                 }
             ).dropna()
-        tables = Tables(events)
-        tables.dropped["interactions that are not clicks"] = rows - len(table)
-        tables.dropped["clicks with no user or item"] = len(table) - len(events)
+        tables = Tables(events.astype({"time": "int64"}))
+        tables.dropped["interactions that are not clicks"] = rows - len(frame)
+        tables.dropped["clicks with no user, item or time"] = len(frame) - len(events)
         with reading(items):
             frame = _stream(items, ("id", *ATTRIBUTES)).read_pandas().set_index("id")
         for column, values in frame.items():
-            known = ~values.isin(["", "0", "NULL", "null"])
-            tables.attributes[column.removesuffix("_id")] = values[known]
+            tables.attributes[column.removesuffix("_id")] = values[values != "0"].dropna()
         return tables
 
 
@@ -86,6 +86,9 @@ def _stream(path: Path, fields: tuple[str, ...]) -> pa.RecordBatchReader:
         pyarrow.csv.ReadOptions(column_names=header, skip_rows=1),
         pyarrow.csv.ParseOptions(delimiter="\t", quote_char=False),
         pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(fields, pa.string()), include_columns=fields
+            column_types=dict.fromkeys(fields, pa.string()),
+            include_columns=fields,
+            null_values=NULLS,
+            strings_can_be_null=True,
         ),
     )

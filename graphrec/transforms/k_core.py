@@ -2,14 +2,14 @@ import torch
 from torch_geometric.data import HeteroData
 from torch_geometric.transforms import BaseTransform
 
-from graphrec.data.schema import INTERACTS, attribute_types, edges_of
+from graphrec.data.schema import INTERACTS, edges_of
 
 
 class KCore(BaseTransform):
     """Drops users and items with too few events, again and again until none is left to drop.
 
-    Users and attribute values left with no edge go too. The nodes are renumbered, and each node
-    type's ``n_id`` gives their numbers before filtering.
+    Users and attribute values left with no edge go too, and the events that stay keep their
+    columns. The nodes are renumbered, and each node type's ``n_id`` gives their old numbers.
 
     Args:
         min_user_events: Fewest events that a user needs.
@@ -32,10 +32,11 @@ class KCore(BaseTransform):
             return data
 
         masks = {"user": users, "item": items}
-        for edge_type in attribute_types(data):
-            item, value = data[edge_type].edge_index
-            unused = items.new_zeros(data[edge_type[2]].num_nodes)
-            masks.setdefault(edge_type[2], unused)[value[items[item]]] = True
+        for (owner, _, kind), store in data.edge_items():
+            if owner in ("user", "item") and kind not in ("user", "item"):
+                node, value = store.edge_index
+                unused = items.new_zeros(data[kind].num_nodes)
+                masks.setdefault(kind, unused)[value[masks[owner][node]]] = True
         for node_type, mask in masks.items():
             if "n_id" not in data[node_type]:
                 data[node_type].n_id = torch.arange(len(mask))

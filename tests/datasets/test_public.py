@@ -1,13 +1,8 @@
 """The publishers' and the peers' layouts, on small files written here."""
 
-import gzip
 import hashlib
-import http.server
-import io
 import json
-import threading
-import zipfile
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -17,139 +12,14 @@ from torch_geometric.data import InMemoryDataset
 import graphrec
 from graphrec import GraphrecError
 from graphrec.data import INTERACTS, Split
-from graphrec.datasets import Amazon, EventTable, MovieLens, RecBole, ReChorus, Xing, movielens
+from graphrec.datasets import Amazon, Demo, MovieLens, ReChorus, Xing, movielens
 from graphrec.datasets.amazon import FILES
 from graphrec.datasets.amazon_files import read_products
 from graphrec.transforms import KCore
+from tests.datasets.files import MOVIELENS, amazon_files, write, zipped
 from tests.helpers import named_edges, named_events
 
-FLAGS = "|0|1|0|0|0|1" + "|0" * 13
-MOVIELENS = {
-    movielens.OLDEST: (
-        b"1\t7\t4\t300\n1\t8\t5\t100\n2\t7\t1\t200\n",
-        f'7|"Café" (1995)|01-Jan-1995||url{FLAGS}\n8|unknown|||url|1{"|0" * 18}\n'.encode(
-            "latin-1"
-        ),
-    ),
-    movielens.DAT: (
-        b"1::7::4::300\n1::8::4.5::100\n2::7::1::200\n",
-        '7::"Café" (1995)::Action|Comedy\n8::unknown::(no genres listed)\n'.encode("latin-1"),
-    ),
-    movielens.CSV: (
-        b"userId,movieId,rating,timestamp\n1,7,4.0,300\n1,8,4.5,100\n2,7,1.0,200\n",
-        'movieId,title,genres\n7,"""Café"" (1995)",Action|Comedy\n'
-        "8,unknown,(no genres listed)\n".encode(),
-    ),
-}
-EVENTS = [("u", "007", 100), ("u", "B2", 200), ("v", "007", 300), ("u", "B2", 400)]
-PRODUCTS = {
-    2014: [
-        {
-            "asin": "007",
-            "title": "Pen &amp; ink",
-            "brand": "NA",
-            "price": 1250.0,
-            "categories": [["Office", "Pens"], ["Gifts"]],
-            "related": {
-                "also_bought": ["B2", "gone"],
-                "also_viewed": ["B2"],
-                "bought_together": ["B2"],
-            },
-        },
-        {"asin": "B2"},
-    ],
-    2018: [
-        {
-            "asin": "007",
-            "title": "<b>Pen</b> &amp; ink",
-            "brand": "NA",
-            "price": "$1,200.00 - $1,300.00",
-            "category": ["Office", "Pens"],
-            "also_buy": ["B2", "gone"],
-        },
-        {"asin": "B2", "title": '<span class="a"', "price": ".a-box{color:#fff}", "category": []},
-    ]
-    * 2,
-    2023: [
-        {
-            "parent_asin": "007",
-            "title": "Pen & ink",
-            "store": "NA",
-            "price": 1250,
-            "categories": ["Office", "Pens"],
-            "bought_together": None,
-        },
-        {"parent_asin": "B2", "price": None},
-    ],
-}
-
-
-def zipped(files):
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name, content in zip(files, MOVIELENS[files], strict=True):
-            archive.writestr(f"release/{name}", content)
-    return buffer.getvalue()
-
-
-def amazon_files(year, subset):
-    name = FILES[year][subset].format("Pens")
-    if year == 2023:
-        lines = [
-            "user_id,parent_asin,rating,timestamp",
-            *(f"{u},{i},5.0,{t}999" for u, i, t in EVENTS),
-        ]
-    elif subset == "all":
-        lines = [f"{u},{i},5.0,{t}" if year == 2014 else f"{i},{u},5.0,{t}" for u, i, t in EVENTS]
-    else:
-        lines = [
-            json.dumps(
-                {"reviewerID": u, "asin": i, "unixReviewTime": t, "vote": t if t > 100 else "2"}
-            )
-            for u, i, t in EVENTS
-        ]
-    products = map(repr if year == 2014 else json.dumps, PRODUCTS[year])
-    texts = {name: "\n".join(lines), FILES[year]["meta"].format("Pens"): "\n".join(products)}
-    return {
-        n: gzip.compress(t.encode()) if n.endswith(".gz") else t.encode() for n, t in texts.items()
-    }
-
-
-def write(folder, files):
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, content in files.items():
-        path = folder / name.rpartition("/")[2]
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return folder
-
-
-@pytest.fixture(autouse=True)
-def server(monkeypatch):
-    """Stands in for the publishers, on loopback."""
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            served.requests.append(self.path)
-            if (content := served.files.get(self.path[1:])) is None:
-                return self.send_error(404)
-            self.send_response(200)
-            self.send_header("Content-Length", str(len(content)))
-            self.end_headers()
-            self.wfile.write(content[: len(content) // 2] if served.truncate else content)
-
-        def log_message(self, *_):
-            pass
-
-    served = http.server.HTTPServer(("127.0.0.1", 0), Handler)
-    served.files, served.requests, served.truncate = {}, [], False
-    served.url = f"http://127.0.0.1:{served.server_port}"
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(MovieLens, "url", served.url)
-    monkeypatch.setattr(Amazon, "urls", dict.fromkeys(FILES, served.url))
-    threading.Thread(target=served.serve_forever, args=(0.01,), daemon=True).start()
-    yield served
-    served.shutdown()
-    served.server_close()
+USER_ATTRIBUTES = ("age", "gender", "occupation")
 
 
 @pytest.mark.parametrize("name", movielens.RELEASES)
@@ -161,6 +31,7 @@ def test_movielens_downloads_once(name, server, tmp_path, monkeypatch):
     assert isinstance(dataset, InMemoryDataset)
     assert len(dataset) == 1
     assert named_events(dataset) == [("1", "8", 100), ("1", "7", 300), ("2", "7", 200)]
+    assert dataset[0][INTERACTS].rating.tolist() == [5 if name == "ml-100k" else 4.5, 4, 1]
     assert dataset.titles == ['"Café" (1995)', "unknown"]
     assert named_edges(dataset, "has_genre") == [("7", "Action"), ("7", "Comedy")]
     assert named_edges(dataset, "has_year") == [("7", "1995")]
@@ -168,23 +39,33 @@ def test_movielens_downloads_once(name, server, tmp_path, monkeypatch):
     assert len(server.requests) == 1
 
 
+@pytest.mark.parametrize("packed", [False, True])
 @pytest.mark.parametrize(
-    ("name", "fault", "cause"),
+    ("files", "users", "job"),
     [
-        ("ml-1m", "checksum", "SHA256"),
-        ("ml-1m", "missing", "404"),
-        ("ml-latest-small", "truncated", "Incomplete"),
+        (
+            movielens.OLDEST,
+            ("u.user", "2|17|F|writer|T8H1N\n1|34|M|other|1\n9|9|M|x|1\n"),
+            "writer",
+        ),
+        (movielens.DAT, ("users.dat", "2::F::1::11::48067\n1::M::25::0::70072\n"), "lawyer"),
     ],
 )
-def test_a_failed_download_says_where_to_put_the_file(name, fault, cause, server, tmp_path):
-    server.truncate = fault == "truncated"
-    if fault != "missing":
-        server.files[f"{name}.zip"] = zipped(movielens.DAT)
-    with pytest.raises(GraphrecError, match=cause) as error:
-        MovieLens(tmp_path, name)
-    assert f"{server.url}/{name}.zip" in str(error.value)
-    assert str(tmp_path / name / "raw" / f"{name}.zip") in str(error.value)
-    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+def test_movielens_users(files, users, job, packed, tmp_path):
+    name = "ml-100k" if files == movielens.OLDEST else "ml-1m"
+    loose = dict([*zip(files, MOVIELENS[files], strict=True), users])
+    write(tmp_path / name / "raw", {f"{name}.zip": zipped(files, [users])} if packed else loose)
+    dataset = MovieLens(tmp_path, name)
+    assert set(dataset[0].node_types) == {"user", "item", "genre", "year", *USER_ATTRIBUTES}
+    assert named_edges(dataset, "has_age") == [("1", "25-34"), ("2", "under 18")]
+    assert named_edges(dataset, "has_gender") == [("1", "M"), ("2", "F")]
+    assert named_edges(dataset, "has_occupation") == [("1", "other"), ("2", job)]
+
+    filtered = MovieLens(tmp_path, name, min_item_events=2)
+    assert filtered[0][INTERACTS].rating.tolist() == [4, 1]
+    filtered = MovieLens(tmp_path, name, min_user_events=2)
+    assert [filtered.ids[kind] for kind in USER_ATTRIBUTES] == [["25-34"], ["M"], ["other"]]
+    assert named_edges(filtered, "has_age") == [("1", "25-34")]
 
 
 def test_files_placed_by_hand_are_used_as_they_are(server, tmp_path):
@@ -203,6 +84,7 @@ def test_amazon(year, subset, server, tmp_path):
     downloaded = Amazon(tmp_path, "Pens", year, subset=subset)
     for dataset in (downloaded, Amazon(folder=write(tmp_path / "own", server.files))):
         assert named_events(dataset) == [("u", "007", 100), ("u", "B2", 400), ("v", "007", 300)]
+        assert dataset[0][INTERACTS].rating.tolist() == [1, 4, 3]
         assert dataset.titles == [None, "Pen & ink"]
         assert named_edges(dataset, "has_brand") == [("007", "NA")]
         assert named_edges(dataset, "has_price") == [("007", "1250")]
@@ -221,6 +103,37 @@ def test_amazon(year, subset, server, tmp_path):
         amazon_subset=subset,
     )
     assert (facts["events"], facts["ties"]) == (2, "input")
+
+
+@pytest.mark.parametrize(
+    ("tail", "bullets"),
+    [
+        (["Imported", "100% Cotton"], ["Imported", "100% Cotton"]),
+        (["Soft &amp; <b>warm</b>", "Imported"], ["Soft & warm"]),
+        (["Makes a great gift for anyone!", "Imported"], []),
+        (["word " * 20], None),
+    ],
+)
+def test_marketing_text_is_no_category(tail, bullets, tmp_path):
+    path = ["Clothing, Shoes & Jewelry", "Made in the U.S.", "Socks"]
+    line = json.dumps({"asin": "a", "category": path + tail, "feature": bullets})
+    (product,) = read_products(write(tmp_path, {"meta.json": line}) / "meta.json", 2018)
+    assert product.paths == [path]
+
+
+def test_a_category_with_no_core_names_the_subset_that_exists(server, tmp_path):
+    files = amazon_files(2023, "all")
+    server.files = {name.replace("Pens", "Appliances"): files[name] for name in files}
+    with pytest.raises(GraphrecError, match=r"no 5-core file for Appliances.*--amazon-subset all"):
+        graphrec.inspect("amazon-2023/Appliances", root=tmp_path)
+    assert not server.requests
+    assert len(named_events(Amazon(tmp_path, "Appliances", 2023, subset="all"))) == 3
+
+
+def test_a_review_with_no_rating_is_still_an_event(tmp_path):
+    files = amazon_files(2014, "all") | {"ratings_Pens.csv": "u,007,,1\nu,B2,3,2\nu,B3,5,\n"}
+    ratings = Amazon(folder=write(tmp_path, files))[0][INTERACTS].rating
+    assert ratings.nan_to_num(-1).tolist() == [-1, 3]
 
 
 def test_amazon_metadata_is_never_run(tmp_path):
@@ -257,7 +170,12 @@ def test_xing(tmp_path):
         return "\n".join([names, *(line.replace(" ", "\t") for line in lines)]) + "\n"
 
     interactions = rows(
-        "i", "user_id item_id interaction_type created_at", "1 5 0 10", "1 5 1 20", "2 6 1 30"
+        "i",
+        "user_id item_id interaction_type created_at",
+        "1 5 0 10",
+        "1 5 1 20",
+        "2 6 1 30",
+        *("2 5 1 NULL", "2 5 1 ", "null 5 1 40", "2 5 0 null"),
     )
     items = rows(
         "j",
@@ -269,7 +187,10 @@ def test_xing(tmp_path):
     assert named_events(dataset) == [("1", "5", 20), ("2", "6", 30)]
     assert named_edges(dataset, "has_region") == [("6", "2")]
     assert named_edges(dataset, "has_discipline") == [("5", "4"), ("6", "4")]
-    assert graphrec.inspect(tmp_path)["dropped"] == {"interactions that are not clicks": 1}
+    assert graphrec.inspect(tmp_path)["dropped"] == {
+        "interactions that are not clicks": 2,
+        "clicks with no user, item or time": 3,
+    }
 
 
 def test_rechorus_keeps_its_split_and_negatives(tmp_path):
@@ -296,43 +217,30 @@ def test_rechorus_keeps_its_split_and_negatives(tmp_path):
     assert "split" not in ReChorus(tmp_path)[0][INTERACTS]
 
 
-def test_recbole(tmp_path):
-    files = {
-        "a.inter": "user_id:token\titem_id:token\ttimestamp:float\nu\t1\t5.0\nu\t2\t3.0\n",
-        "a.item": "item_id:token\ttitle:token_seq\tclass:token_seq\tprice:float\n"
-        '1\t"A b\tx y\t2.5\n2\tC\t\t\n',
-    }
-    dataset = RecBole(write(tmp_path, files))
-    assert named_events(dataset) == [("u", "2", 3), ("u", "1", 5)]
-    assert dataset.titles == ['"A b', "C"]
-    assert named_edges(dataset, "has_class") == [("1", "x"), ("1", "y")]
-    assert named_edges(dataset, "has_price") == [("1", "2.5")]
+@pytest.mark.parametrize(
+    ("files", "holds"),
+    [
+        ({"train.csv": "user_id\titem_id\ttime\n"}, True),
+        ({"train.csv": "u,i,t\n", "dev.csv": "", "test.csv": ""}, True),
+        ({"train.csv": "user_id,item_id,time\n", "test.csv": ""}, False),
+        ({"train.csv": "user_id,item_id,timestamp\n"}, False),
+        ({"item_meta.csv": ""}, False),
+    ],
+)
+def test_which_folders_are_rechorus(files, holds, tmp_path):
+    assert ReChorus.holds(write(tmp_path, files)) == holds
 
 
-def test_the_cache_follows_files_and_options_and_holds_no_pickle(tmp_path, monkeypatch):
-    folder = write(tmp_path / "data", {"train.csv": "user_id,item_id,time\n1,1,1\n1,1,2\n"})
-    root = tmp_path / "cache"
-    assert len(named_events(ReChorus(folder, root=root))) == 2
-    assert len(named_events(ReChorus(folder, root=root, repeats="last"))) == 1
-    write(folder, {"train.csv": "user_id,item_id,time\n1,1,1\n1,2,2\n1,3,3\n"})
-    assert len(named_events(ReChorus(folder, root=root))) == 3
-    cached = [path for path in root.rglob("*") if path.is_file()]
-    assert [path.suffix for path in cached] == [".safetensors"] * 2
-    for path in cached:
-        path.write_bytes(b"damaged")
-    assert len(named_events(ReChorus(folder, root=root))) == 3
-    monkeypatch.setattr(ReChorus, "read", None)
-    assert len(named_events(ReChorus(folder, root=root))) == 3
+def test_a_graph_names_its_default_split(tmp_path):
+    folder = write(tmp_path, {"train.csv": "user_id,item_id,time\n1,1,1\n1,2,2\n"})
+    assert ReChorus(folder)[0].holdout == "last"
+    assert Demo(20, min_item_events=2)[0].holdout == "time"
 
+    class Untimed(Demo):
+        def read(self):
+            return replace(super().read(), timed=False)
 
-def test_readers_can_share_a_cache(shop, tmp_path):
-    def read(number):
-        return named_events(EventTable(shop / "events.csv", root=tmp_path, force_reload=number % 2))
-
-    with ThreadPoolExecutor(4) as pool:
-        first, *others = pool.map(read, range(12))
-    assert all(other == first for other in others)
-    assert len(list((tmp_path / "processed").iterdir())) == 1
+    assert Untimed(20)[0].holdout == "last"
 
 
 def test_labels_follow_transforms(tmp_path):
