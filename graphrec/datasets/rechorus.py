@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphrec.datasets.base import GraphDataset
+from graphrec.datasets.parts import join_parts
 from graphrec.errors import GraphrecError
 from graphrec.io.cells import as_ids, as_values
 from graphrec.io.columns import ITEM
@@ -55,16 +56,13 @@ class ReChorus(GraphDataset):
         parts = [
             read_events(path, time_format="unix", extra=["neg_items"]) for path in self._parts()
         ]
-        frames = [part.events.astype({"user": object, "item": object}) for part in parts]
-        tables = Tables(frames[0])
-        for part in parts:
-            tables.dropped += part.dropped
-        if len(parts) > 1:
-            frames = [frame.assign(split=number) for number, frame in enumerate(frames)]
-            tables.events = pd.concat(frames, ignore_index=True)
-            if all("neg_items" in frame for frame in frames[1:]):
-                tables.negatives = self._negatives(pd.concat(frames[1:])["neg_items"])
-                tables.catalogue = pd.unique(tables.negatives.ravel())
+        lists = [
+            part.events.pop("neg_items") if "neg_items" in part.events else None for part in parts
+        ]
+        tables = join_parts(parts)
+        if len(parts) > 1 and all(cells is not None for cells in lists[1:]):
+            tables.negatives = self._negatives(pd.concat(lists[1:]))
+            tables.catalogue = pd.unique(tables.negatives.ravel())
         if (self.folder / "item_meta.csv").exists():
             self._add_items(tables)
         if files := self._title_files():

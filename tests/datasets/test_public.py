@@ -204,6 +204,7 @@ def test_rechorus_keeps_its_split_and_negatives(tmp_path):
     dataset = ReChorus(write(tmp_path, files))
     split = Split.of(dataset[0])
     assert dataset.ids["item"] == list("123456")
+    assert set(dataset[0][INTERACTS].keys()) == {"edge_index", "time", "split"}
     assert (split.events.item[split.test.index] + 1).tolist() == [3, 2]
     assert (split.valid.negatives + 1).tolist() == [[5, 4], [4, 4]]
     assert (split.test.negatives + 1).tolist() == [[4, 5], [5, 5]]
