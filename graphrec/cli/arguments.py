@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from graphrec.cli.flags import add_fields
+from graphrec.cli.positional import parse_around_flags
 from graphrec.cli.serving_arguments import SERVING, add_serving
 from graphrec.errors import GraphrecError, suggest
 from graphrec.experiments.config_files import FIT_ONLY, read_config
@@ -61,11 +62,11 @@ def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
         parser.add_argument(
             "--device", help="auto (the default), cpu, cuda, cuda:N, or mps (untested)."
         )
-    arguments, unknown = parser.parse_known_args(rest)
+    arguments, unknown = parse_around_flags(parser, rest)
     if unknown:
         hint = suggest(unknown[0].partition("=")[0], parser._option_string_actions)
         raise GraphrecError(f"There is no argument {unknown[0]}.{hint} See `{parser.prog} --help`.")
-    given = from_file | vars(arguments)
+    given = from_file | arguments
     given.pop("config", None)
     return command, given
 
@@ -108,8 +109,9 @@ def _add_training(parser: Parser, command: str, argv: Sequence[str]) -> dict[str
             action="store_true",
             help="Print the options as YAML, and stop.",
         )
-    if command == "tune":
+    else:
         from_file = {k: v for k, v in from_file.items() if k == "data" or k not in FIT_ONLY}
+    if command == "tune":
         parser.add_argument("--trials", type=int, metavar="N", help="Trials in all. (default: 20)")
         parser.add_argument(
             "--out",
