@@ -52,7 +52,9 @@ def propose(space: Space, trials: Sequence[Trial], seed: int) -> dict[str, Any]:
     optuna = import_optuna()
     distributions = {name: _distribution(values) for name, values in space.items()}
     sampler = optuna.samplers.TPESampler(
-        seed=(seed * 1_000_003 + len(trials)) % 2**32, n_startup_trials=RANDOM_TRIALS
+        seed=(seed * 1_000_003 + len(trials)) % 2**32,
+        n_startup_trials=RANDOM_TRIALS,
+        multivariate=True,
     )
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
