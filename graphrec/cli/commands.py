@@ -1,7 +1,7 @@
 """The commands that read a dataset."""
 
 import itertools
-import json
+import math
 import os
 import sys
 from collections.abc import Sequence
@@ -18,10 +18,11 @@ from graphrec.experiments.formats import records
 from graphrec.experiments.settings import Settings
 from graphrec.options import DataOptions
 from graphrec.runs.destination import is_unused
+from graphrec.runs.files import identity
 
 
 def fit(
-    data: str = "demo",
+    data: str | None = None,
     model: str = "trail",
     out: Path | None = None,
     print_config: bool = False,
@@ -29,11 +30,13 @@ def fit(
     **options: Any,
 ) -> None:
     if print_config:
-        return _print_config(model, options)
+        return _print_config(data, model, options)
+    data = data or "demo"
     if out is None and not options.get("resume"):
         label = f"{_stem(data)}-{model.rpartition(':')[2].lower()}"
         out = _unused(Path("runs", label))
     distributed = "LOCAL_RANK" in os.environ and int(os.environ.get("WORLD_SIZE", 1)) > 1
+    earlier = out and identity(Path(out).expanduser())
     recommender = graphrec.fit(data, model, out=out, distributed=distributed, **options)
     if distributed and int(os.environ["RANK"]):
         return None
@@ -43,9 +46,12 @@ def fit(
         print_metrics(recommender.run.name, recommender.metrics)
         user = recommender.users[recommender.events.latest_users(1)[0]]
         output.print_recommendations(recommender.recommend(user, top=5, reasons=True))
-    print(f"Saved the run in {out}", file=sys.stderr)
+    if out and identity(Path(out).expanduser()) != earlier:
+        print(f"Saved the run in {out}", file=sys.stderr)
+    elif not recommender.metrics.get("interrupted"):
+        print(f"The run in {out} was already finished, and is unchanged.", file=sys.stderr)
     if recommender.metrics.get("interrupted"):
-        print(f"It is the best model so far. Add --out {out} --resume to go on.", file=sys.stderr)
+        print(f"This is the best model so far. Add --out {out} --resume to go on.", file=sys.stderr)
         raise KeyboardInterrupt
 
 
@@ -87,17 +93,26 @@ def _stem(data: str) -> str:
     return Path(str(data)).resolve().name.split(".")[0]
 
 
-def _print_config(model: str, options: dict[str, Any]) -> None:
+def _print_config(data: str | None, model: str, options: dict[str, Any]) -> None:
     """Prints a file for ``--config``. Defaults that are not set are comments."""
     recipe = options.pop("recipe", None)
-    for name in ("device", "overwrite", "resume", "refit"):
+    head = {"data": data, "refit": options.pop("refit", None)}
+    for name in ("device", "overwrite", "resume"):
         options.pop(name, None)
     settings = Settings.of(model, recipe, options)
-    print(yaml.safe_dump({"model": settings.name, "recipe": recipe}, sort_keys=False), end="")
+    for name, value in ({"model": settings.name, "recipe": recipe} | head).items():
+        print("# " * (value is None) + _line(name, value))
     groups = (DataOptions.parse(settings.data), settings.protocol)
     for group in (*groups, settings.model.Config.parse(settings.config)):
         for name, value in group.model_dump(mode="json").items():
-            print("# " * (name not in group.model_fields_set) + f"{name}: {json.dumps(value)}")
+            print("# " * (name not in group.model_fields_set) + _line(name, value))
+
+
+def _line(name: str, value: Any) -> str:
+    """One option as one line of YAML, so that it can be a comment."""
+    style = '"' if isinstance(value, str) and not value.isprintable() else None
+    text = yaml.safe_dump([value], default_flow_style=True, default_style=style, width=math.inf)
+    return f"{name}: {text.strip()[1:-1]}"
 
 
 def _unused(folder: Path) -> Path:

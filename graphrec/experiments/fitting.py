@@ -9,14 +9,14 @@ from typing import Any
 import torch
 
 from graphrec.datasets.resolve import Data
-from graphrec.errors import GraphrecError
+from graphrec.errors import GraphrecError, printable
 from graphrec.experiments.procedure import carry_out, prepare
 from graphrec.experiments.progress import Progress
 from graphrec.experiments.settings import Settings
 from graphrec.models import Model
-from graphrec.runs.checkpoint import Checkpoint
-from graphrec.runs.destination import claim
-from graphrec.runs.run import INDEX, Run
+from graphrec.runs.checkpoint import Checkpoint, Training
+from graphrec.runs.destination import Destination, claim
+from graphrec.runs.run import Run
 from graphrec.serving.recommender import Recommender
 from graphrec.training.devices import find_device
 from graphrec.training.processes import Processes, join
@@ -43,7 +43,8 @@ def fit(
         model: A model's name, ``module:Class``, or a subclass of :class:`graphrec.models.Model`.
         recipe: ``paper`` for the settings and filtering of the model's paper.
         out: A folder for the run, with a checkpoint beside it. Without it, nothing is saved.
-        overwrite: Replace a run that is already in ``out``.
+        overwrite: Replace a run that is already in ``out``, once the training has ended. After
+            Ctrl-C that run stays, and the model that is returned is not saved.
         resume: Continue from the checkpoint of ``out``, with the same data and options.
         refit: Whether the saved model catches up with all events after it is tested. By default,
             it does under the time split.
@@ -59,19 +60,21 @@ def fit(
         raise GraphrecError("--resume needs the --out folder of the training to continue.")
     processes = join(device) if distributed else Processes(device)
     writes = folder if processes.leads else None
-    with claim(writes, overwrite, resume) if writes else nullcontext(Path()) as path:
+    with claim(writes, overwrite, resume) if writes else nullcontext() as destination:
         run = prepare(data, settings, recipe, refit)
         _check_same_job(run, processes)
-        checkpoint = Checkpoint(path, run.source["stamp"], processes) if folder else None
-        if resume and checkpoint and (done := _finished(writes, run, checkpoint)):
+        stamp = run.source["stamp"]
+        if resume and (done := _finished(destination, run, processes)):
             return Recommender(done, processes.device)
+        if destination:
+            checkpoint = destination.checkpoint(stamp, processes)
+        else:  # The other processes take part in reading the leader's.
+            checkpoint = Checkpoint(Path(), Training(stamp), processes, resumes=False)
         with Progress(progress and processes.leads) as shown:
-            run = carry_out(run, processes, checkpoint, shown)
+            run = carry_out(run, processes, checkpoint if folder else None, shown)
         run.metrics["seconds"]["total"] = time.perf_counter() - began
-        if writes:
-            run.save(writes, overwrite or resume)
-            if not run.metrics.get("interrupted"):
-                path.unlink(missing_ok=True)
+        if destination and not destination.save(run, checkpoint):
+            shown.console.print(printable(f"The earlier run in {folder} is kept."))
     return Recommender(run, processes.device)
 
 
@@ -86,14 +89,17 @@ def _check_same_job(run: Run, processes: Processes) -> None:
         )
 
 
-def _finished(folder: Path | None, run: Run, checkpoint: Checkpoint) -> Run | None:
-    """The saved run, if the training to resume has already ended. Only a leader has a folder."""
+def _finished(destination: Destination | None, run: Run, processes: Processes) -> Run | None:
+    """The saved run, if the training to resume has ended. Only a leader has a destination."""
     saved = None
-    if folder and not checkpoint.path.exists() and (folder / INDEX).exists():
-        saved = Run.open(folder, type(run.model))
-        checkpoint.check(saved.source["stamp"])
-        saved = None if saved.metrics.get("interrupted") else saved
-    if state := checkpoint.processes.tensors_from_leader(saved.model.state_dict() if saved else {}):
-        run.model.load_state_dict(state)
-        return saved or run
-    return None
+    if destination and destination.is_finished(run.source["stamp"]):
+        saved = Run.open(destination.folder, type(run.model))
+    if not processes.facts_from_leader(saved is not None):
+        return None
+    weights = processes.tensors_from_leader(saved.model.state_dict() if saved else {})
+    if saved is None:
+        try:
+            run.model.load_state_dict(weights)
+        except RuntimeError:
+            raise GraphrecError("The run is finished, and has grown since. Use load().") from None
+    return saved or run

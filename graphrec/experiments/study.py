@@ -1,16 +1,17 @@
 """A search's finished trials, kept as JSON beside the config file that it writes."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
-import filelock
 from pydantic import BaseModel, ValidationError
 
 from graphrec.errors import GraphrecError
 from graphrec.experiments.shared import digest, make_folder
 from graphrec.io.atomic import atomic
+from graphrec.io.locks import locked
 
 
 class Trial(BaseModel):
@@ -49,7 +50,9 @@ class Study(BaseModel):
                 scratch.write_bytes(config.encode())
 
     def check_own(self, path: Path) -> None:
-        if path.exists() and not (path.is_file() and digest(path.read_bytes()) in self.written):
+        if os.path.lexists(path) and not (
+            path.is_file() and digest(path.read_bytes()) in self.written
+        ):
             raise GraphrecError(
                 f"{path} exists, and is not as this search wrote it. Move it, or choose another "
                 "--out."
@@ -63,20 +66,10 @@ def open_study(path: Path | None, stamp: dict[str, Any]) -> Iterator[Study]:
         yield Study(stamp=stamp)
         return
     make_folder(path.parent)
-    lock = filelock.FileLock(path.with_name(f".{path.name}.lock"))
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout:
-        raise GraphrecError(
-            f"Another graphrec tune is writing {path}. Choose another --out."
-        ) from None
-    try:
+    with locked(path, f"Another graphrec tune is writing {path}. Choose another --out."):
         study = _read(_trials_file(path), stamp)
         study.check_own(path)
         yield study
-    finally:
-        Path(lock.lock_file).unlink(missing_ok=True)
-        lock.release()
 
 
 def _trials_file(path: Path) -> Path:

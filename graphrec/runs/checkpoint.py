@@ -1,9 +1,13 @@
 """A trainer's state after an epoch, in one safetensors file."""
 
 import json
+import uuid
+import zlib
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor
@@ -14,16 +18,41 @@ from graphrec.training.optimizer import State
 from graphrec.training.processes import Processes
 
 
+@dataclass(frozen=True)
+class Training:
+    """What stays the same however often a training is stopped and resumed."""
+
+    stamp: dict[str, Any]
+    """The data and settings."""
+    replaces: str | None = None
+    """The identity of the run that was in the folder when the training began."""
+    name: str = field(default_factory=lambda: uuid.uuid4().hex)
+    """Marks the runs that it saves."""
+
+    @classmethod
+    def of(cls, path: Path) -> "Training":
+        """The training of a checkpoint. Any other file is refused, and so is never replaced."""
+        try:
+            with safe_open(path, "pt") as file:
+                header = file.metadata()
+            stamp, _ = json.loads(header["progress"])
+            return cls(**json.loads(header.get("training", "{}")) | {"stamp": dict(stamp)})
+        except (OSError, SafetensorError, ValueError, LookupError, TypeError) as error:
+            raise GraphrecError(
+                f"{path} is damaged, or is not a checkpoint. Move it, or choose another --out."
+            ) from error
+
+
 class Checkpoint:
-    """Where a training run is saved as it goes.
+    """Where a training is saved as it goes.
 
     Args:
-        stamp: The data and settings. A checkpoint with another stamp is refused.
         processes: Only its leader touches the file, so the machines need no shared disk.
     """
 
-    def __init__(self, path: Path, stamp: dict[str, Any], processes: Processes) -> None:
-        self.path, self.stamp, self.processes = path, stamp, processes
+    def __init__(self, path: Path, training: Training, processes: Processes, resumes: bool) -> None:
+        self.path, self.training, self.processes = path, training, processes
+        self.is_own = resumes  # Another training's file stays until this one has an epoch to save.
 
     def write(self, state: State, epochs: list[dict[str, Any]]) -> None:
         """Replaces the last checkpoint only once the new one is whole."""
@@ -34,40 +63,42 @@ class Checkpoint:
             for group, members in state.items()
             for name, tensor in members.items()
         }
+        training = asdict(self.training)
+        progress = json.dumps([training.pop("stamp"), epochs])
+        header = {"progress": progress, "training": json.dumps(training)}
         try:
             with atomic(self.path) as scratch:
-                save_file(tensors, scratch, {"progress": json.dumps([self.stamp, epochs])})
+                save_file(tensors, scratch, header | {"checksum": _checksum(tensors, progress)})
         except (OSError, SafetensorError) as error:
             raise GraphrecError(
                 f"Cannot write {self.path}: {error}. Make room, then continue with --resume."
             ) from error
+        self.is_own = True
 
     def read(self) -> tuple[State, list[dict[str, Any]]]:
         """The saved state and its epochs; both are empty if there is no checkpoint yet."""
-        tensors: dict[str, Tensor] = {}
+        tensors, epochs = self._load() if self.is_own and self.processes.leads else ({}, [])
+        epochs = self.processes.facts_from_leader(epochs)
         state: State = {}
-        progress = [self.stamp, []]
-        try:
-            if self.processes.leads and self.path.exists():
-                with safe_open(self.path, "pt") as file:
-                    progress = json.loads(file.metadata()["progress"])
-                tensors = load_file(self.path)
-            stamp, epochs = self.processes.facts_from_leader(progress)
-            for key, tensor in self.processes.tensors_from_leader(tensors).items():
-                group, name = key.split("/", 1)
-                state.setdefault(group, {})[name] = tensor.clone()
-        except (SafetensorError, ValueError, LookupError, TypeError) as error:
-            raise GraphrecError(f"{self.path} is damaged. Remove it to start again.") from error
-        self.check(stamp)
+        for key, tensor in self.processes.tensors_from_leader(tensors).items():
+            group, name = key.split("/", 1)
+            state.setdefault(group, {})[name] = tensor.clone()
         return state, epochs
 
-    def check(self, stamp: dict[str, Any]) -> None:
-        for name, value in self.stamp.items():
-            if stamp.get(name) != value:
-                change = (
-                    "changed" if name == "data" else f"was {stamp.get(name)} and is now {value}"
-                )
-                raise GraphrecError(
-                    f"Cannot resume: {name} {change}. Use the earlier data and options, or start "
-                    "again with --overwrite in place of --resume."
-                )
+    def _load(self) -> tuple[dict[str, Tensor], list[dict[str, Any]]]:
+        with safe_open(self.path, "pt") as file:
+            header = file.metadata()
+        tensors, progress = load_file(self.path), header["progress"]
+        if "checksum" in header and header["checksum"] != _checksum(tensors, progress):
+            raise GraphrecError(
+                f"{self.path} is damaged. Start again with --overwrite in place of --resume."
+            )
+        return tensors, json.loads(progress)[1]
+
+
+def _checksum(tensors: dict[str, Tensor], progress: str) -> str:
+    """A CRC, which is quick enough for every epoch."""
+    crc = zlib.crc32(progress.encode())
+    for name in sorted(tensors):
+        crc = zlib.crc32(tensors[name].flatten().view(torch.uint8).numpy().data, crc)
+    return f"{crc:08x}"

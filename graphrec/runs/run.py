@@ -1,9 +1,8 @@
-"""A trained model with its data, and the folder that it is saved in."""
+"""A trained model with its data, saved to a folder and opened from one."""
 
 import json
 import os
 import shutil
-import uuid
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,16 +19,14 @@ from graphrec.errors import GraphrecError
 from graphrec.models import MODELS, Model
 from graphrec.models.finding import find_model
 from graphrec.options import Protocol
+from graphrec.runs import files
+from graphrec.runs.files import FORMAT, GRAPH, INDEX, METRICS, REPORT, TESTED, WEIGHTS
+from graphrec.runs.folder import read_whole, writing
 from graphrec.training import seeded
 
-FORMAT = 2  # The options that format 1 lacks default to what its models did.
-REPORT, TESTED = "report.html", "tested.safetensors"
-INDEX, METRICS, GRAPH, WEIGHTS = (
-    "run.json",
-    "metrics.json",
-    "graph.safetensors",
-    "weights.safetensors",
-)
+__all__ = ["REPORT", "Run"]
+
+DAMAGE = (OSError, ValueError, LookupError, TypeError, RuntimeError, SafetensorError)
 
 
 @dataclass
@@ -47,108 +44,84 @@ class Run:
     tested: dict[str, Tensor] | None = None
     """The weights that were tested, if the model has since caught up with the held-out events."""
 
-    def save(self, folder: Path, overwrite: bool = False) -> None:
-        """Writes the folder whole or not at all."""
-        check_free(folder, overwrite)
-        folder = folder.resolve()
-        scratch = folder.with_name(f".{folder.name}.{uuid.uuid4().hex[:8]}.part")
-        scratch.mkdir(parents=True)
+    def save(self, folder: Path, overwrite: bool = False, training: str | None = None) -> None:
+        """Writes the folder whole or not at all. It is refused while another writes there.
+
+        Args:
+            training: Names the training that the run comes straight from, which may replace it.
+        """
+        index = {
+            "model": self.name,
+            "config": self.model.config.model_dump(mode="json"),
+            "protocol": self.split.protocol.model_dump(mode="json"),
+            "source": self.source,
+            "training": training,
+        }
         try:
-            index = {
-                "format": FORMAT,
-                "model": self.name,
-                "config": self.model.config.model_dump(mode="json"),
-                "protocol": self.split.protocol.model_dump(mode="json"),
-                "source": self.source,
-            }
-            for name, content in ((INDEX, index), (METRICS, self.metrics)):
-                (scratch / name).write_text(json.dumps(content, indent=2, default=str) + "\n")
-            write_graph(scratch / GRAPH, self.split.graph, self.labels)
-            weights = self.model.state_dict()
-            save_file(
-                {k: v.cpu().contiguous().clone() for k, v in weights.items()}, scratch / WEIGHTS
-            )
-            if self.tested is not None:
-                tested = {k: v.cpu().contiguous().clone() for k, v in self.tested.items()}
-                save_file(tested, scratch / TESTED)
-            for name in (GRAPH, WEIGHTS):  # safetensors writes files that only the owner can read.
-                shutil.copymode(scratch / INDEX, scratch / name)
-            _put_in_place(scratch, folder, overwrite)
+            with writing(folder, overwrite) as new:
+                files.write_json(new / METRICS, self.metrics)
+                write_graph(new / GRAPH, self.split.graph, self.labels)
+                save_file(_copied(self.model.state_dict()), new / WEIGHTS)
+                if self.tested is not None:
+                    save_file(_copied(self.tested), new / TESTED)
+                for path in new.glob("*.safetensors"):  # They start readable by the owner alone.
+                    shutil.copymode(new / METRICS, path)
+                files.write_index(new, index)
         except (OSError, SafetensorError) as error:
             raise GraphrecError(f"Cannot save the run in {folder}: {error}") from error
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
 
     @classmethod
     def open(cls, folder: Path, model: str | type[Model] | None = None) -> "Run":
         """Reads a folder, on the CPU. It never imports a model that the caller did not name."""
-        if not (folder / INDEX).is_file():
-            raise GraphrecError(f"{folder} is not a run: it has no {INDEX}.")
         try:
-            index = json.loads((folder / INDEX).read_text())
-            if index["format"] > FORMAT:
-                raise GraphrecError(
-                    f"{folder} has format {index['format']}, and this graphrec reads up to "
-                    f"{FORMAT}. Upgrade graphrec."
-                )
-            if model is None and index["model"] not in MODELS:
-                raise GraphrecError(
-                    f"{folder} holds the model {index['model']}, which is not part of graphrec. "
-                    f"If you trust that code, name it with --model, or model= in Python."
-                )
-            kind = find_model(index["model"] if model is None else model)[1]
-            graph, labels = read_graph(folder / GRAPH)
-            check(graph)
-            split = Split.restore(graph, Protocol.model_validate(index["protocol"]))
-            with seeded(0):
-                trained = kind(kind.Config.model_validate(index["config"]), split.train_graph)
-            trained.load_state_dict(load_file(folder / WEIGHTS))
-            metrics = json.loads((folder / METRICS).read_text())
-            tested = load_file(folder / TESTED) if (folder / TESTED).exists() else None
-            return cls(index["model"], trained, split, labels, index["source"], metrics, tested)
+            return read_whole(folder, lambda place: cls._read(place, model))
         except GraphrecError:
             raise
-        except (
-            OSError,
-            ValueError,
-            LookupError,
-            TypeError,
-            RuntimeError,
-            SafetensorError,
-        ) as error:
+        except PermissionError as error:
+            raise GraphrecError(f"Cannot read the run in {folder}: {error}") from error
+        except DAMAGE as error:
             reason = " ".join(str(error).split())[:200]
             raise GraphrecError(f"The run in {folder} is damaged: {reason}") from error
 
-
-def check_free(folder: Path, overwrite: bool) -> None:
-    """Refuses a place that a run cannot go, so that it is known before training."""
-    if folder.is_dir() and (found := {path.name for path in folder.iterdir()}):
-        if INDEX not in found:
-            raise GraphrecError(f"{folder} holds other files. Choose a new or empty folder.")
-        if not overwrite:
-            raise GraphrecError(
-                f"{folder} holds a run. Choose another folder, or pass --overwrite."
-            )
-        if others := sorted(found - {INDEX, METRICS, GRAPH, WEIGHTS, TESTED, REPORT}):
-            raise GraphrecError(f"{folder} also holds {others[0]}. Move it before overwriting.")
-    elif folder.exists() and not folder.is_dir():
-        raise GraphrecError(f"{folder} is a file. Choose a new or empty folder.")
-    parent = next(path for path in folder.resolve().parents if path.exists())
-    if not parent.is_dir() or not os.access(parent, os.W_OK):
-        raise GraphrecError(f"Cannot create {folder}: {parent} is not a writable folder.")
+    @classmethod
+    def _read(cls, folder: Path, model: str | type[Model] | None) -> "Run":
+        index = _checked_index(folder, model is not None)
+        kind = find_model(index["model"] if model is None else model)[1]
+        graph, labels = read_graph(folder / GRAPH)
+        if os.name == "nt":  # Windows cannot replace a file that is mapped into memory.
+            graph = graph.clone()
+        weights, metrics = load_file(folder / WEIGHTS), json.loads((folder / METRICS).read_bytes())
+        tested = _copied(load_file(folder / TESTED)) if TESTED in files.listed(index) else None
+        check(graph)
+        split = Split.restore(graph, Protocol.model_validate(index["protocol"]))
+        with seeded(0):
+            trained = kind(kind.Config.model_validate(index["config"]), split.train_graph)
+        trained.load_state_dict(weights)
+        return cls(index["model"], trained, split, labels, index["source"], metrics, tested)
 
 
-def _put_in_place(scratch: Path, folder: Path, overwrite: bool) -> None:
-    """Renaming fails if the folder is not empty, so of two racing runs one is refused."""
-    old = scratch.with_suffix(".old")
-    if overwrite and (folder / INDEX).exists():
-        folder.rename(old)
-    try:
-        if folder.is_dir():
-            folder.rmdir()
-        scratch.rename(folder)
-    except OSError:
-        if old.exists():
-            old.rename(folder)
-        raise
-    shutil.rmtree(old, ignore_errors=True)
+def _checked_index(folder: Path, model_is_named: bool) -> dict[str, Any]:
+    """The content of ``run.json``, if this graphrec can open the run and every file is whole."""
+    if not (folder / INDEX).is_file():
+        raise GraphrecError(f"{folder} is not a run: it has no {INDEX}.")
+    index = json.loads((folder / INDEX).read_bytes())
+    if index["format"] > FORMAT:
+        raise GraphrecError(
+            f"{folder} has format {index['format']}, and this graphrec reads up to {FORMAT}. "
+            "Upgrade graphrec."
+        )
+    if not model_is_named and index["model"] not in MODELS:
+        raise GraphrecError(
+            f"{folder} holds the model {index['model']}, which is not part of graphrec. "
+            "If you trust that code, name it with --model, or model= in Python."
+        )
+    if name := files.first_damaged(folder, index):
+        raise GraphrecError(
+            f"The run in {folder} is damaged: {name} does not match its checksum. Restore the run "
+            "from a copy, or fit it again."
+        )
+    return index
+
+
+def _copied(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()}

@@ -7,7 +7,6 @@ import torch
 
 import graphrec
 from graphrec import GraphrecError
-from graphrec.experiments.progress import Progress
 from graphrec.runs.destination import claim
 from graphrec.testing import random_graph
 
@@ -24,21 +23,6 @@ def assert_same(one, other):
     assert [e["loss"] for e in one.metrics["epochs"]] == [
         e["loss"] for e in other.metrics["epochs"]
     ]
-
-
-@pytest.fixture
-def stop(monkeypatch):
-    """Raises once, in the middle of the given epoch."""
-
-    def arrange(error, epoch):
-        def step(self, epochs, *_):
-            if len(epochs) + 1 == epoch:
-                monkeypatch.undo()
-                raise error
-
-        monkeypatch.setattr(Progress, "step", step)
-
-    return arrange
 
 
 @pytest.mark.parametrize(
