@@ -5,16 +5,18 @@ from typing import Any
 import numpy as np
 
 from graphrec.cli.output import print_table
+from graphrec.errors import printable
 from graphrec.serving.explanation import duration
 
 BARS = " ▁▂▃▄▅▆▇█"
+COLUMN_FIELDS = ("table", "name", "role", "note")
 
 
 def print_facts(facts: dict[str, Any]) -> None:
     first, last = (np.datetime64(facts[key], "s") for key in ("first_time", "last_time"))
     rows = [[key, f"{facts[key]:,}"] for key in ("users", "items", "events")]
     rows += [
-        ["times", f"{first} to {last} UTC"],
+        ["times", f"{first} to {last} UTC" if facts["timed"] else "none, only an order"],
         ["tied events", f"{facts['tied_share']:.1%} (--ties {facts['ties']})"],
         ["repeated events", f"{facts['repeated_share']:.1%}"],
         ["held out", "{valid:,} to validate, {test:,} to test".format(**facts["held_out"])],
@@ -22,7 +24,18 @@ def print_facts(facts: dict[str, Any]) -> None:
     rows += [[edge_type, f"{count:,} edges"] for edge_type, count in facts["edges"].items()]
     rows += [["dropped", f"{count:,} {reason}"] for reason, count in facts["dropped"].items()]
     print_table(facts["name"] + " (synthetic)" * (facts["name"] == "demo"), ["", ""], rows)
+    if facts["columns"]:
+        rows = [
+            [*(column[key] for key in COLUMN_FIELDS), ", ".join(column["examples"])]
+            for column in facts["columns"]
+        ]
+        print_table("How each column was read", [*COLUMN_FIELDS, "examples"], rows)
+    _print_relations(facts)
+    for warning in facts["warnings"]:
+        print(f"Warning: {printable(warning)}")
 
+
+def _print_relations(facts: dict[str, Any]) -> None:
     rows = [["any", "", "", *_histogram(facts["gaps"])]]
     for name, relation in facts["relations"].items():
         shares = (f"{relation[key]:.0%}" for key in ("item_coverage", "event_coverage"))

@@ -6,6 +6,7 @@ from functools import cached_property
 from torch_geometric.data import HeteroData
 
 from graphrec.data.schema import INTERACTS
+from graphrec.io.tables import Column
 
 COLUMN = "column:"  # Before a text column's name, the key of its values in ``Labels.ids``.
 
@@ -24,6 +25,8 @@ class Labels:
     """The ids of users and items that filtering removed."""
     warnings: list[str] = field(default_factory=list)
     """What looked wrong in the files, as sentences."""
+    columns: list[Column] = field(default_factory=list)
+    """What became of each column of the user's tables."""
 
     @classmethod
     def numbering(cls, graph: HeteroData) -> "Labels":

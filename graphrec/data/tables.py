@@ -89,11 +89,14 @@ def build_graph(
     known_titles = {} if tables.titles is None else tables.titles.dropna().to_dict()
     titles = [known_titles.get(raw) or None for raw in items]
     raw_ids = {kind: index.tolist() for kind, index in ids.items()}
-    return graph, Labels(raw_ids, titles, dict(+dropped), warnings=tables.warnings)
+    warnings = list(dict.fromkeys(tables.warnings))
+    return graph, Labels(raw_ids, titles, dict(+dropped), warnings=warnings, columns=tables.columns)
 
 
 def _column(values: pd.Series, name: str, ids: dict[str, pd.Index]) -> Tensor:
     """Numbers as float32, with NaN for none. Text as codes into ``ids``, with -1 for none."""
+    if name == "basket" and values.dtype == np.int32:  # Codes already, which a float would round.
+        return torch.tensor(values.to_numpy())
     if pd.api.types.is_numeric_dtype(values):
         return torch.tensor(values.to_numpy(np.float32, na_value=np.nan))
     known = ids[COLUMN + name] = _numbered(values.dropna().unique(), ids.get(COLUMN + name))

@@ -2,9 +2,11 @@
 
 import os
 import re
+from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 from torch_geometric.data import Dataset, HeteroData
@@ -20,13 +22,23 @@ from graphrec.datasets.recbole import RecBole
 from graphrec.datasets.rechorus import ReChorus
 from graphrec.datasets.xing import Xing
 from graphrec.errors import GraphrecError, suggest
-from graphrec.io.files import TABLES, kind_of
+from graphrec.io.files import SIDE_TABLES, TABLES, kind_of, parts_of
+from graphrec.io.parts import stem_of
 from graphrec.options import DataOptions
+from graphrec.options.data import READING
 
-Data: TypeAlias = str | os.PathLike | pd.DataFrame | Dataset | HeteroData
+type Data = str | os.PathLike | pd.DataFrame | Dataset | HeteroData
 
 FILTERS = ("min_user_events", "min_item_events", "repeats")
-TABLE_OPTIONS = ("items", "relations", "user_column", "item_column", "time_column", "time_format")
+TABLE_OPTIONS = (*SIDE_TABLES, *READING)
+RECBOLE_OPTIONS = (
+    "user_column",
+    "item_column",
+    "time_column",
+    "time_format",
+    "separator",
+    "encoding",
+)
 AMAZON_OPTIONS = ("amazon_subset", "category_level")
 
 
@@ -36,9 +48,18 @@ def load_data(
     """Reads ``data``, and returns a name for it, its graph and its labels.
 
     Args:
-        options: Fields of :class:`DataOptions`. ``items`` and ``relations`` may be DataFrames.
+        options: Fields of :class:`DataOptions`. Those that name tables may be DataFrames.
         recipe: A recipe's filters. They apply to raw data only, and ``options`` win.
     """
+    name, graph, labels = load_described(data, options, recipe)
+    # The account of the columns quotes even those that were left out, so no run may keep it.
+    return name, graph, replace(labels, columns=[])
+
+
+def load_described(
+    data: Data, options: dict[str, Any], recipe: dict[str, Any] | None = None
+) -> tuple[str, HeteroData, Labels]:
+    """As :func:`load_data`, with what became of each column in ``labels.columns``."""
     frames = {name: value for name, value in options.items() if isinstance(value, pd.DataFrame)}
     parsed = DataOptions.parse({name: options[name] for name in options.keys() - frames.keys()})
     given = parsed.model_dump(exclude_unset=True, exclude_none=True) | frames
@@ -49,7 +70,8 @@ def load_data(
 
     make = partial(EventTable, data) if isinstance(data, pd.DataFrame) else _find(data, parsed)
     kind: Any = make.func
-    _refuse(given, () if kind is EventTable else TABLE_OPTIONS, f"{kind.__name__} data")
+    takes = {EventTable: TABLE_OPTIONS, RecBole: RECBOLE_OPTIONS}.get(kind, ())
+    _refuse(given, (name for name in TABLE_OPTIONS if name not in takes), f"{kind.__name__} data")
     _refuse(given, () if kind is Amazon else AMAZON_OPTIONS, f"{kind.__name__} data")
     if "amazon_subset" in given:
         given["subset"] = given.pop("amazon_subset")
@@ -58,7 +80,7 @@ def load_data(
     return dataset.name, essentials(dataset[0]), dataset.labels
 
 
-def _refuse(given: dict[str, Any], names: tuple[str, ...], what: str) -> None:
+def _refuse(given: dict[str, Any], names: Iterable[str], what: str) -> None:
     for name in names:
         if name in given:
             raise GraphrecError(f"--{name.replace('_', '-')} does not apply to {what}.")
@@ -86,7 +108,7 @@ def _find(data: Any, options: DataOptions) -> "partial[GraphDataset]":
         )
     path, name = Path(data).expanduser(), str(data)
     if path.is_file():
-        return partial(EventTable, path)
+        return partial(RecBole if path.suffix == ".inter" else EventTable, path)
     if path.is_dir() and (found := _in_folder(path, options)):
         return found
     if name.lower() == "demo":
@@ -107,7 +129,7 @@ def _find(data: Any, options: DataOptions) -> "partial[GraphDataset]":
 
 
 def _in_folder(folder: Path, options: DataOptions) -> "partial[GraphDataset] | None":
-    if (folder / "train.csv").exists():
+    if ReChorus.holds(folder):
         return partial(ReChorus, folder)
     if any(folder.glob("*.inter")):
         return partial(RecBole, folder)
@@ -118,10 +140,11 @@ def _in_folder(folder: Path, options: DataOptions) -> "partial[GraphDataset] | N
     if Xing.holds(folder):
         return partial(Xing, folder)
 
-    files = sorted(path for path in folder.iterdir() if kind_of(path) in TABLES)
+    def is_table(path: Path) -> bool:
+        return bool(parts_of(path)) if path.is_dir() else kind_of(path) in TABLES
 
     def named(*stems: str) -> Path | None:
-        found = [path for path in files if path.name.split(".")[0].lower() in stems]
+        found = [p for p in sorted(folder.iterdir()) if stem_of(p) in stems and is_table(p)]
         if len(found) > 1:
             raise GraphrecError(
                 f"{folder} holds both {found[0].name} and {found[1].name}. Name one."
@@ -129,6 +152,7 @@ def _in_folder(folder: Path, options: DataOptions) -> "partial[GraphDataset] | N
         return next(iter(found), None)
 
     events = named("events", "interactions", folder.resolve().name.lower())
-    if events is None:
+    if events is None and not parts_of(folder):
         return None
-    return partial(EventTable, events, items=named("items"), relations=named("relations"))
+    sides: dict[str, Any] = {name: named(name) for name in SIDE_TABLES}
+    return partial(EventTable, events or folder, **sides)

@@ -4,7 +4,7 @@ from typing import Any
 
 from graphrec.data import Relations, Split
 from graphrec.data.gaps import gap_histogram, neighbour_gaps
-from graphrec.datasets.resolve import Data, load_data
+from graphrec.datasets.resolve import Data, load_described
 from graphrec.experiments.settings import Settings
 from graphrec.models import Model
 
@@ -20,11 +20,14 @@ def inspect(
 ) -> dict[str, Any]:
     """Counts and statistics of the data as :func:`graphrec.fit` would see it with these arguments.
 
+    ``columns`` has the ``table``, ``name``, ``role``, a ``note`` and ``examples`` of each column of
+    your own tables. A column that is not used has the role ``left out``, and the note says why.
+
     In ``gaps``, slot ``x`` counts the events whose latest related event came ``2**x`` to
     ``2**(x + 1)`` minutes before. Slot 0 includes shorter gaps, but not ties.
     """
     settings = Settings.of(model, recipe, options)
-    name, graph, labels = load_data(data, settings.data, settings.recipe_filters)
+    name, graph, labels = load_described(data, settings.data, settings.recipe_filters)
     split = Split.of(graph, settings.protocol)
     events, relations = split.events, Relations.of(graph)
     derived = settings.model.extend_graph(
@@ -46,6 +49,9 @@ def inspect(
         "events": len(events),
         "edges": edges,
         "dropped": labels.dropped,
+        "columns": labels.columns,
+        "warnings": labels.warnings,
+        "timed": getattr(graph, "timed", True),
         "first_time": int(events.time.min()),
         "last_time": int(events.time.max()),
         "ties": split.protocol.ties,

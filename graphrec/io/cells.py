@@ -1,13 +1,25 @@
 """Cells as ids, as lists of values, and as numbers in bins."""
 
+import html
 import re
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from graphrec.io.records import literal
+
+TEXT = pd.StringDtype("pyarrow")
 BINS = 5
+BIN_NAME = re.compile(r"(-?(0|[1-9]\d*)(\.\d+)?(e[-+]\d+)?( to (?=.)|$)){1,2}")
+EXACT_FLOATS = 2**53  # Above this, a float does not hold every whole number.
+UNTIDY = r"^ | $|[^ -~]|\.0+$|^$"  # Text that as_id may change.
+NESTED = re.compile(r"""\[\s*[\[{]|\{\s*(\}|u?(["']).*?\2\s*:)""")
+ENTITY = re.compile(r"&#?\w+;")
 WHOLE_FLOAT = re.compile(r"(-?\d+)\.0+")
 QUOTED = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^,]+))\s*(?:,|$)""")
 AMOUNT = re.compile(
@@ -19,12 +31,17 @@ NO_NUMBER = re.compile(r"n/?a|nan|null|none|[-?]|#.*", re.IGNORECASE)
 
 
 def as_id(cell: object) -> str:
-    """An id as text. Only outer spaces, and the ``.0`` of a whole number, are removed."""
-    if isinstance(cell, float) and cell.is_integer():
+    """An id as text. Only outer spaces, and the ``.0`` of a whole number, are removed.
+
+    A float too large to be exact keeps its spelling, by which it can be told from an id.
+    """
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < EXACT_FLOATS:
         return str(int(cell))
+    if isinstance(cell, bytes):
+        return cell.decode(errors="backslashreplace")
     text = unicodedata.normalize("NFC", str(cell).strip())
     whole = "." in text and WHOLE_FLOAT.fullmatch(text)
-    return whole[1] if whole else text
+    return whole[1] if whole and abs(float(text)) < EXACT_FLOATS else text
 
 
 def as_ids(cells: pd.Series) -> pd.Series:
@@ -32,26 +49,63 @@ def as_ids(cells: pd.Series) -> pd.Series:
     if cells.dtype == object:
         cells = cells.map(as_id, na_action="ignore")
     codes, distinct = pd.factorize(cells)
-    texts = np.array([*(as_id(cell) or None for cell in distinct.tolist()), None], dtype=object)
-    merged, categories = pd.factorize(texts)
-    column = pd.Categorical.from_codes(merged[codes], pd.Index(categories, dtype=object))
+    if pd.api.types.is_integer_dtype(distinct.dtype) or isinstance(distinct.dtype, pd.StringDtype):
+        column = pa.array(distinct.array).cast(pa.large_string())
+        texts = np.array(column.to_numpy(zero_copy_only=False))
+        untidy = np.flatnonzero(pc.match_substring_regex(column, UNTIDY))
+    else:
+        texts, untidy = np.array(distinct.tolist(), dtype=object), np.arange(len(distinct))
+    if len(untidy):
+        texts[untidy] = [as_id(cell) or None for cell in texts[untidy]]
+        merged, texts = pd.factorize(texts)
+        codes = np.append(merged, -1)[codes]
+    column = pd.Categorical.from_codes(codes, pd.Index(texts, dtype=object), validate=False)
     return pd.Series(column, index=cells.index)
 
 
-def as_values(cells: pd.Series) -> pd.Series:
+def as_structure(cell: object) -> object:
+    """The list or object that a cell spells, or else the cell."""
+    if isinstance(cell, tuple | set | np.ndarray):
+        return list(cell)
+    if not isinstance(cell, str) or (text := cell.strip())[:1] + text[-1:] not in ("[]", "{}"):
+        return cell
+    if NESTED.match(text):
+        with suppress(ValueError):
+            return literal(text)
+    if text[0] == "{" and "," not in text:  # Such as a GUID, and not an array of PostgreSQL's.
+        return cell
+    return ["".join(groups) for groups in QUOTED.findall(text[1:-1])]
+
+
+def as_list(cell: object) -> list[object]:
+    """A cell's values, from lists of any depth. An object stands for its name, if it has one."""
+    cell = as_structure(cell)
+    if isinstance(cell, dict):
+        return [cell.get("name", cell)]
+    if not isinstance(cell, list):
+        return [cell]
+    return [v for part in cell for v in ([part] if isinstance(part, str) else as_list(part))]
+
+
+def as_values(cells: pd.Series, separators: str = "|;") -> pd.Series:
     """One row for each value of each cell: lists, ``[a, b]``, ``a|b`` and ``a;b`` hold several."""
 
-    def split(cell: object) -> Iterable[object]:
-        if isinstance(cell, list | tuple | set | np.ndarray):
-            return list(cell)
-        if not isinstance(cell, str):
-            return [cell]
-        text = cell.strip()
-        if text[:1] + text[-1:] == "[]":
-            return ["".join(groups) for groups in QUOTED.findall(text[1:-1])]
-        return re.split("[|;]", text)
+    def split(cell: object) -> list[object]:
+        if isinstance(cell, str) and "&" in cell:
+            cell = ENTITY.sub(lambda entity: html.unescape(entity[0]), cell)
+        if isinstance(cell, str) and as_structure(cell) is cell:
+            return list(re.split(f"[{separators}]", cell))
+        return [value for value in as_list(cell) if not isinstance(value, dict)]
 
     return as_ids(cells.dropna().astype(object).map(split).explode()).dropna().astype(object)
+
+
+def are_lists(values: pd.Series, separator: str) -> bool:
+    """Whether distinct values join things of one kind: the same pieces come first and later."""
+    pieces = values[values.str.contains(separator)].str.split(separator, regex=True)
+    first = set(pieces.str[0].str.strip()) if len(pieces) > 2 else set()
+    later = set(pieces.str[1:].explode().str.strip()) if first else set()
+    return len(first & later) > max(2, len(first | later) / 3)
 
 
 def one_spelling(values: pd.Series, known: Iterable[str] = ()) -> pd.Series:
@@ -65,8 +119,8 @@ def one_spelling(values: pd.Series, known: Iterable[str] = ()) -> pd.Series:
     return values.map({value: spelling[key(value)] for value in ranked}).astype(object)
 
 
-def as_amounts(values: pd.Series) -> pd.Series | None:
-    """The values that are numbers, however they are written; none unless most are.
+def as_amounts(values: pd.Series, share: float = MOSTLY) -> pd.Series | None:
+    """The values that are numbers, however they are written; none unless ``share`` of them are.
 
     A column is read with a decimal point if every value allows it, and else with a decimal comma.
     """
@@ -74,7 +128,7 @@ def as_amounts(values: pd.Series) -> pd.Series | None:
     found = [AMOUNT.fullmatch(unicodedata.normalize("NFKC", value)) for value in values]
     matches = [match for match in found if match]
     is_code = any(re.match(r"0\d", match["digits"]) for match in matches)
-    if not matches or len(matches) < MOSTLY * len(found) or is_code:
+    if not matches or len(matches) < share * len(found) or is_code:
         return None
     digits = [re.sub(r"['\u2019\s]", "", match["digits"]) for match in matches]
     signs = [-1 if match["open"] or match["minus"] else 1 for match in matches]
@@ -88,11 +142,14 @@ def as_amounts(values: pd.Series) -> pd.Series | None:
     return None
 
 
-def in_known_bins(numbers: pd.Series, names: list[str]) -> pd.Series | None:
-    """Each number's bin among those that :func:`in_bins` named; none if these are other names."""
-    lows = pd.to_numeric(pd.Series(names).str.split(" to ").str[0], errors="coerce").sort_values()
-    if lows.isna().any():
-        return None
+def are_bins(names: list[str]) -> bool:
+    """Whether :func:`in_bins` could have given these names."""
+    return 0 < len(names) <= BINS and all(map(BIN_NAME.fullmatch, names))
+
+
+def in_known_bins(numbers: pd.Series, names: list[str]) -> pd.Series:
+    """Each number's bin among those that :func:`in_bins` named."""
+    lows = pd.Series([float(name.split(" to ")[0]) for name in names]).sort_values()
     place = (lows.searchsorted(numbers, side="right") - 1).clip(min=0)
     return pd.Series([names[bin] for bin in lows.index[place]], index=numbers.index, dtype=object)
 

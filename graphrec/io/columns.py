@@ -1,6 +1,7 @@
 """Recognising a table's columns by their usual names."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -12,6 +13,15 @@ def plain(name: object) -> str:
     return re.sub(r"[\W_]+", "", str(name).casefold())
 
 
+def snake_case(name: object) -> str:
+    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", str(name)).casefold()).strip("_")
+
+
+def words(name: str) -> str:
+    """A name in snake case, with ``camelCase`` split too."""
+    return snake_case(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name))
+
+
 @dataclass(frozen=True)
 class Role:
     """A column that a table needs.
@@ -20,12 +30,14 @@ class Role:
         tiers: Groups of usual names, each separated by spaces. An earlier group wins.
         option: The flag that names the column, if there is one.
         chosen: The column that the user named.
+        otherwise: What to do where the table has no such column.
     """
 
     name: str
     tiers: tuple[str, ...]
     option: str | None = None
     chosen: str | None = None
+    otherwise: str = ""
 
     def named(self, column: str | None) -> "Role":
         return replace(self, chosen=column)
@@ -37,6 +49,14 @@ class Role:
         tiers = self.tiers if self.chosen is None else (plain(self.chosen),)
         found = ([c for c in columns if plain(c) in tier.split()] for tier in tiers)
         return next(filter(None, found), [])
+
+    def candidates(self, columns: Iterable[str]) -> list[str]:
+        """The columns of every tier, the likeliest first."""
+        columns = list(columns)
+        if self.chosen is not None:
+            return self.matches(columns)
+        found = (c for tier in self.tiers for c in columns if plain(c) in tier.split())
+        return list(dict.fromkeys(found))
 
     def find(self, columns: Iterable[str], source: str) -> str:
         columns = list(columns)
@@ -51,16 +71,18 @@ class Role:
             )
         wanted = f"{self.name} column" if self.chosen is None else f"column {self.chosen}"
         listed = ", ".join(column[:40] for column in columns[:30] if column) or "none"
-        raise GraphrecError(f"{source} has no {wanted} (found: {listed}). {advice}")
+        raise GraphrecError(f"{source} has no {wanted} (found: {listed}). {advice}{self.otherwise}")
 
 
 USER = Role(
     "user",
     (
+        "customeruniqueid",
         "userid uid customerid custid clientid visitorid memberid accountid reviewerid buyerid "
         "shopperid customerno customernumber",
         "user customer client visitor member account buyer shopper username",
-        "sessionid session",
+        "userpseudoid customeremail useremail billingemail emailbilling buyeremail email",
+        "sessionid session usersession",
     ),
     "--user-column",
 )
@@ -71,6 +93,8 @@ ITEM = Role(
         "itemid iid productid movieid articleid bookid trackid songid videoid",
         "sku asin stockcode productcode itemcode itemno isbn",
         "item product movie article book track song video",
+        "lineitemsku variantsku productsku itemsku skuid variantid venueid businessid placeid "
+        "gameid appid animeid recipeid courseid contentid newsid listingid",
     ),
     "--item-column",
 )
@@ -83,11 +107,38 @@ TIME = Role(
         "createdat orderedat purchasedat",
     ),
     "--time-column",
+    otherwise=" If it has no times and its rows are in order, pass --time-format order.",
 )
 TITLE = Role(
     "title",
-    ("title itemtitle producttitle movietitle", "productname itemname name", "description"),
+    (
+        "title itemtitle producttitle movietitle booktitle",
+        "productname itemname prodname lineitemname articlename moviename bookname trackname "
+        "songname songtitle tracktitle videotitle gamename venuename businessname",
+        "name displayname",
+        "description",
+    ),
+    "--title-column",
 )
+EVENT = Role(
+    "event",
+    (
+        "event eventtype eventname behavior behaviour behaviortype behaviourtype action actiontype "
+        "interactiontype feedbacktype",
+    ),
+    "--event-column",
+)
+BASKET = Role(
+    "basket",
+    (
+        "basket basketid orderid invoice invoiceid invoiceno invoicenumber receiptid receiptno",
+        "ordernumber orderno transactionid",
+    ),
+    "--basket-column",
+)
+RATING = Role("rating", ("rating bookrating userrating", "overall stars"))
+QUANTITY = Role("quantity", ("quantity qty lineitemquantity orderquantity quantityordered",))
+CATEGORY = Role("category", (), "--category-column")
 HEAD = Role("head", ("head headid headitem source sourceid sourceitem from src",))
 TAIL = Role("tail", ("tail tailid tailitem target targetid targetitem to dst",))
 RELATION = Role("relation", ("relation relationid relationtype relationship", "type rel link"))

@@ -4,38 +4,40 @@ import bz2
 import csv
 import gzip
 import io
-import json
 import lzma
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO, cast
+from urllib.parse import unquote
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.csv
 import pyarrow.parquet
 from bs4 import UnicodeDammit
 from python_calamine import CalamineError
 
 from graphrec.errors import GraphrecError
+from graphrec.io.cells import TEXT
 from graphrec.io.columns import Role
+from graphrec.io.delimited import BLOCK, read_delimited
+from graphrec.io.headers import SAMPLE_ROWS, Form, Pick, names_for
+from graphrec.io.parts import are_parts, in_order, is_hidden, stem_of
+from graphrec.io.records import read_records
+from graphrec.io.workbooks import read_workbook
 
 MAX_BYTES = 4 * 2**30  # Of one text file, decompressed.
 MAX_ROWS = 500_000_000  # Of a Parquet file.
-MAX_LINE = 16 * 2**20
-HEADER_WITHIN = 50  # Rows that may stand above the header.
-SEPARATORS = ",;\t|"
+MAX_LINE = BLOCK
 OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-COMPRESSED = (*OPENERS, ".zip")
+ZSTANDARD = (".zst", ".zstd")
+COMPRESSED = (*OPENERS, *ZSTANDARD, ".zip")
 PARQUET, JSON, WORKBOOK = (".parquet", ".pq"), (".jsonl", ".ndjson", ".json"), (".xlsx", ".xls")
 TABLES = (".csv", ".tsv", *PARQUET, *JSON, *WORKBOOK)
-TEXT = pd.StringDtype("pyarrow")
-
-Pick = Callable[[list[str]], list[str]]
+SIDE_TABLES = ("items", "relations", "users")
 
 
 def kind_of(path: Path) -> str:
@@ -60,26 +62,50 @@ def reading(source: object) -> Iterator[None]:
 
 def open_binary(path: Path) -> BinaryIO:
     """Opens a file, decompressing it as its name says."""
-    if path.suffix.lower() == ".zip":
-        archive = zipfile.ZipFile(path)
-        names = [name for name in archive.namelist() if not name.startswith("__MACOSX")]
-        if len(names) != 1:
-            raise GraphrecError(f"{path} holds {len(names)} files. Unpack it, and name one.")
-        return cast(BinaryIO, archive.open(names[0]))
-    return OPENERS.get(path.suffix.lower(), open)(path, "rb")
+    suffix = path.suffix.lower()
+    if suffix == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            return cast(BinaryIO, archive.open(_member(path)))
+    if suffix in ZSTANDARD:
+        return cast(BinaryIO, io.BufferedReader(pa.input_stream(path, compression="zstd")))
+    return OPENERS.get(suffix, open)(path, "rb")
 
 
-def read_text(path: Path) -> bytes:
-    """A text file, decompressed, as UTF-8."""
+def _member(path: Path) -> zipfile.ZipInfo:
+    """The one file of a zip, or its one table."""
+    with zipfile.ZipFile(path) as archive:
+        files = [m for m in archive.infolist() if not (m.is_dir() or is_hidden(Path(m.filename)))]
+    files = [member for member in files if kind_of(Path(member.filename)) in TABLES] or files
+    if len(files) != 1:
+        names = ", ".join(member.filename for member in files[:5]) or "none"
+        raise GraphrecError(
+            f"{path} holds {len(files)} tables ({names}). Unpack it, and name the folder or the "
+            "file of events."
+        )
+    if files[0].flag_bits & 1:
+        raise GraphrecError(f"{path} has a password. Unpack it, and name its file.")
+    return files[0]
+
+
+def read_bytes(path: Path, max_line: int | None = None) -> bytes:
+    """A file, decompressed. One that says it is too large is not read at all."""
+    _check_size(
+        _member(path).file_size if path.suffix.lower() == ".zip" else path.stat().st_size, path
+    )
     with open_binary(path) as file:
         content, line = io.BytesIO(), 0
         while content.write(block := file.read(2**20)):
             _check_size(content.tell(), path)
             ending = max(block.rfind(b"\n"), block.rfind(b"\r"))
             line = len(block) - ending + (line if ending < 0 else 0)
-            if line > MAX_LINE and kind_of(path) != ".json":
-                raise GraphrecError(f"{path} has a line of over {MAX_LINE >> 20} MiB, the limit.")
-    return utf8(content.getvalue())
+            if max_line and line > max_line:
+                raise GraphrecError(f"{path} has a line of over {max_line >> 20} MiB, the limit.")
+    return content.getvalue()
+
+
+def read_text(path: Path, form: Form | None = None) -> bytes:
+    """A text file, decompressed, as UTF-8."""
+    return utf8(read_bytes(path, None if _kind_inside(path) == ".json" else MAX_LINE), form, path)
 
 
 def _check_size(size: int, path: Path) -> None:
@@ -87,148 +113,150 @@ def _check_size(size: int, path: Path) -> None:
         raise GraphrecError(f"{path} holds over {MAX_BYTES >> 30} GiB. Save it as Parquet.")
 
 
-def utf8(content: bytes) -> bytes:
+def utf8(content: bytes, form: Form | None = None, source: object = "The text") -> bytes:
+    """Text in UTF-8. The form's warnings say where it was something else, or damaged."""
+    form = form or Form()
+    if form.encoding:
+        text = content.decode(form.encoding, errors="replace").removeprefix("\ufeff")
+        if damaged := text.count("\ufffd"):
+            line = text.count("\n", 0, text.index("\ufffd")) + 1
+            form.warnings.append(
+                f"{source} is not valid {form.encoding} in {damaged:,} places, first in line "
+                f"{line}. Each was read as \ufffd. If they are many, check --encoding."
+            )
+        return text.encode()
     if content.isascii():  # Spares a large log two copies.
         return content
-    return (
-        UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
-    ).encode()
-
-
-def read_table(path: Path, roles: Sequence[Role], pick: Pick = list) -> pd.DataFrame:
-    """Reads a table whose header is the row that best fits ``roles``. Text stays text.
-
-    Args:
-        pick: Chooses the columns to read, from the names in the header.
-    """
-    kind = kind_of(path)
-    with reading(path):
-        if kind in PARQUET:
-            file = pyarrow.parquet.ParquetFile(path)
-            if file.metadata.num_rows > MAX_ROWS:
-                raise GraphrecError(f"{path} holds over {MAX_ROWS:,} rows, which is the limit.")
-            table = file.read(pick(file.schema_arrow.names))
-            return table.to_pandas(ignore_metadata=True, types_mapper=_exact_integers)
-        if kind in JSON:
-            frame = _read_json(read_text(path), path)
-        elif kind in WORKBOOK:
-            frame = _read_workbook(path, roles)
-        else:
-            return _read_delimited(read_text(path), path, roles, pick)
-        return frame[pick(list(frame.columns))]
-
-
-def _exact_integers(kind: pa.DataType) -> pd.ArrowDtype | None:
-    """Without this, one missing id would round all long ids in its column to floats."""
-    return pd.ArrowDtype(kind) if pa.types.is_integer(kind) else None
-
-
-def _fit(row: Sequence[str], roles: Sequence[Role]) -> tuple[int, int]:
-    """How well a row serves as the header."""
-    return sum(bool(role.matches(row)) for role in roles), sum(map(bool, row))
-
-
-def _read_delimited(content: bytes, path: Path, roles: Sequence[Role], pick: Pick) -> pd.DataFrame:
-    header, separator, offset, best = [""], ",", 0, (0, 0)
-    end = 0
-    for line in content[: 2**20].splitlines(keepends=True)[:HEADER_WITHIN]:
-        end += len(line)
-        for candidate in SEPARATORS:
-            cells = line.decode(errors="replace")[:100_000]
-            row = next(csv.reader([cells], delimiter=candidate, skipinitialspace=True), [])
-            row = [cell.strip() for cell in row]
-            # A name that is found only once its separators are ignored is no match.
-            split = [cell if set(cell).isdisjoint("\t;|") else "?" for cell in row]
-            if (fit := _fit(split, roles)) > best:
-                header, separator, offset, best = row, candidate, end, fit
-    if not any(header):
-        raise GraphrecError(f"{path} is empty.")
-    wanted = set(pick(header))
-    names = [str(place) for place in range(len(header))]
-    used = [name for name, column in zip(names, header, strict=True) if column in wanted]
-    uneven: list[str] = []
-
-    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
-        uneven.append(row.text)
-        return "skip"
-
-    def parse(body: pa.Buffer | bytes) -> pa.Table:
-        return pyarrow.csv.read_csv(
-            pa.BufferReader(body),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=MAX_LINE, use_threads=False),
-            pyarrow.csv.ParseOptions(
-                delimiter=separator, newlines_in_values=True, invalid_row_handler=set_aside
-            ),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(used, pa.large_string()), include_columns=used
-            ),
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
+    text = decoded.unicode_markup or ""
+    if decoded.original_encoding != "utf-8":
+        word = re.search(r"[A-Za-z]{0,8}[^\x00-\x7f][^\s,;|\"]{0,12}", text)
+        form.warnings.append(
+            f"{source} is not UTF-8, and was read as {str(decoded.original_encoding).title()}"
+            + (f", which gives text such as {word[0]!r}" if word else "")
+            + ". If that is garbled, name the encoding, as in --encoding gbk. For UTF-8 with a "
+            "few damaged bytes, pass --encoding utf-8."
         )
-
-    table = parse(pa.py_buffer(content)[offset:] if offset < len(content) else b"\n")
-    spaced = content.find(f'{separator} "'.encode(), offset) >= 0
-    # A quote that never closes swallows the rows after it, so multi-line cells are checked.
-    lines = content.count(b"\n", offset) + (not content.endswith(b"\n"))
-    if uneven or spaced or (b'"' in content and len(table) < lines):
-        table = parse(_even_rows(content[offset:].decode(), separator, len(header), path))
-    frame = table.to_pandas(types_mapper=lambda _: TEXT)
-    return frame.set_axis([header[int(name)] for name in used], axis=1)
+    return text.encode()
 
 
-def _even_rows(text: str, separator: str, width: int, path: Path) -> bytes:
-    """Rewrites rows as typed by hand: with cells missing at the end, or spaces before quotes."""
-    out = io.StringIO("\n")
-    writer = csv.writer(out, delimiter=separator)
-    lines = io.StringIO(text, newline="")
-    rows, done = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), 0
-    try:
-        for row in rows:
-            if any(cell.strip() for cell in row[width:]):
-                raise GraphrecError(
-                    f"{path}: line {rows.line_num} below the header has {len(row)} cells, and the "
-                    f"header has {width}: {separator.join(row)[:80]!r}. Quote cells that hold "
-                    f"{separator!r}."
-                )
-            writer.writerow(row[:width] + [""] * (width - len(row)))
-            done = rows.line_num
-    except csv.Error as error:
-        raise GraphrecError(
-            f"{path}: line {done + 1} below the header opens a quote that does not close at the "
-            f"end of a cell ({error})."
-        ) from error
-    return out.getvalue().encode()
-
-
-def _read_json(content: bytes, path: Path) -> pd.DataFrame:
-    """One object a line, or one array of objects. Numbers keep their spelling."""
-    decode = json.JSONDecoder(parse_int=str, parse_float=str).decode
-    if content.lstrip()[:1] == b"[":
-        records = decode(content.decode())
-    else:
-        records = []
-        for number, line in enumerate(content.splitlines(), 1):
-            with reading(f"line {number} of {path}"):
-                records += [decode(line.decode())] if line.strip() else []
-    if not all(isinstance(record, dict) for record in records):
-        raise GraphrecError(f"{path} must hold one JSON object for each row.")
-    return pd.DataFrame(records, dtype=object)
-
-
-def _read_workbook(path: Path, roles: Sequence[Role]) -> pd.DataFrame:
-    """The sheet with the best header, and any others that continue it under the same one."""
-    if zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
-            _check_size(sum(member.file_size for member in archive.infolist()), path)
-    sheets = pd.read_excel(
-        path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="calamine"
-    )
-    headers = [
-        (name, place, [str(cell).strip() for cell in row])
-        for name, sheet in sheets.items()
-        for place, row in enumerate(islice(sheet.itertuples(index=False), HEADER_WITHIN))
+def parts_of(folder: Path) -> list[Path]:
+    """The files that make a folder one table, in order; none if it is not one."""
+    files = [
+        path
+        for path in _files_under(folder)
+        if kind_of(path) in TABLES or path.name.startswith("part-")
+        if stem_of(path) not in SIDE_TABLES and path.suffix != ".crc"
     ]
-    if not headers:
-        raise GraphrecError(f"{path} is empty.")
-    header = max((row for _, _, row in headers), key=lambda row: _fit(row, roles))
-    starts = {name: place for name, place, row in reversed(headers) if row == header}
-    parts = [sheet.iloc[starts[name] + 1 :] for name, sheet in sheets.items() if name in starts]
-    return pd.concat(parts, ignore_index=True).set_axis(header, axis=1)
+    return in_order(files) if are_parts(files) else []
+
+
+def _files_under(folder: Path) -> Iterator[Path]:
+    """A folder's files, and those of its partitions, such as ``date=2024-01-31``."""
+    for path in folder.iterdir():
+        if path.is_file() and not is_hidden(Path(path.name)):
+            yield path
+        elif path.is_dir() and "=" in path.name and not path.is_symlink():
+            yield from _files_under(path)
+
+
+def read_table(
+    path: Path, roles: Sequence[Role], pick: Pick = list, form: Form | None = None
+) -> pd.DataFrame:
+    """Reads a file, or a folder of parts, whose header is the row that best fits ``roles``.
+
+    Text stays text.
+    """
+    form = form or Form()
+    with reading(path):
+        if path.is_dir():
+            return _read_parts(path, roles, pick, form)
+        kind = _kind_inside(path)
+        if kind in PARQUET:
+            return _read_parquet(path, pick, form)
+        if kind in WORKBOOK:
+            file = io.BytesIO(read_bytes(path))
+            if zipfile.is_zipfile(file):
+                with zipfile.ZipFile(file) as archive:
+                    _check_size(sum(member.file_size for member in archive.infolist()), path)
+            file.seek(0)
+            return pick_from(read_workbook(file, path, roles, form), pick, Form(), path)
+        if kind in JSON:
+            return pick_from(read_records(read_text(path, form), path), pick, form, path)
+        return read_delimited(read_text(path, form), path, roles, pick, form)
+
+
+def pick_from(frame: pd.DataFrame, pick: Pick, form: Form, source: object) -> pd.DataFrame:
+    """The chosen columns of a table in memory."""
+    frame = _named(frame, form, source)
+    return frame.loc[:, frame.columns.isin(pick(frame.head(SAMPLE_ROWS)))]
+
+
+def _named(frame: pd.DataFrame, form: Form, source: object) -> pd.DataFrame:
+    names = names_for(list(frame.columns), form, source)
+    if len(names) != frame.shape[1]:
+        raise GraphrecError(
+            f"--columns names {len(names)} columns, and {source} has {frame.shape[1]}. Name each "
+            "one, or skip it with -."
+        )
+    return frame.set_axis(names, axis=1)
+
+
+def _kind_inside(path: Path) -> str:
+    return kind_of(Path(_member(path).filename) if path.suffix.lower() == ".zip" else path)
+
+
+def _read_parquet(path: Path, pick: Pick, form: Form) -> pd.DataFrame:
+    packed = path.suffix.lower() in COMPRESSED
+    with pyarrow.parquet.ParquetFile(pa.BufferReader(read_bytes(path)) if packed else path) as file:
+        if file.metadata.num_rows > MAX_ROWS:
+            raise GraphrecError(f"{path} holds over {MAX_ROWS:,} rows, which is the limit.")
+        first = next(file.iter_batches(SAMPLE_ROWS), file.schema_arrow.empty_table())
+        sample = _named(_frame_of(first), form, path)
+        stored = dict(zip(sample.columns, file.schema_arrow.names, strict=True))
+        wanted = pick(sample)
+        return _frame_of(file.read([stored[name] for name in wanted])).set_axis(wanted, axis=1)
+
+
+def _frame_of(table: pa.Table | pa.RecordBatch) -> pd.DataFrame:
+    def exact(kind: pa.DataType) -> Any:
+        """Without this, one missing id would round all long ids in its column to floats."""
+        if pa.types.is_integer(kind):
+            return pd.ArrowDtype(kind)
+        return TEXT if pa.types.is_string(kind) or pa.types.is_large_string(kind) else None
+
+    return table.to_pandas(ignore_metadata=True, types_mapper=exact)
+
+
+def _read_parts(folder: Path, roles: Sequence[Role], pick: Pick, form: Form) -> pd.DataFrame:
+    """The first part with rows decides which columns are read, and all others must have them."""
+    parts = [part for part in parts_of(folder) if part.stat().st_size]
+    if not parts:
+        raise GraphrecError(f"{folder} holds no parts of one table. Name a file.")
+    wanted: list[str] = []
+
+    def read_part(part: Path) -> pd.DataFrame:
+        keys = (name.partition("=") for name in part.relative_to(folder).parts[:-1])
+        partition = {key: unquote(value) for key, _, value in keys}
+
+        def pick_once(sample: pd.DataFrame) -> list[str]:
+            if sample.empty:
+                return list(sample)[:1]
+            whole = sample.assign(**partition)
+            wanted.extend(() if wanted else pick(whole))
+            if missing := [name for name in wanted if name not in whole]:
+                raise GraphrecError(
+                    f"{part} lacks the column {missing[0]}, which the other parts have. Add it, "
+                    "or move the file out of the folder."
+                )
+            return [name for name in wanted if name in sample]
+
+        frame = read_table(part, roles, pick_once, form)
+        return frame.assign(**{key: value for key, value in partition.items() if key in wanted})
+
+    frames = [frame for frame in map(read_part, parts) if len(frame)]
+    if not frames:
+        raise GraphrecError(f"{folder} is empty.")
+    if len({tuple(frame.dtypes.sort_index()) for frame in frames}) > 1:
+        frames = [frame.astype(object) for frame in frames]  # Or long ids would become floats.
+    return pd.concat(frames, ignore_index=True)

@@ -1,44 +1,18 @@
-"""A user's events, items and relations, from files or DataFrames, as clean tables."""
+"""A user's events, items, relations and users, from files or DataFrames, as clean tables."""
 
-import re
-import unicodedata
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
-from pathlib import Path
-from typing import TypeAlias
 
+import numpy as np
 import pandas as pd
 
-from graphrec.errors import GraphrecError
-from graphrec.io.cells import (
-    as_amounts,
-    as_ids,
-    as_values,
-    in_bins,
-    in_known_bins,
-    one_spelling,
-)
-from graphrec.io.columns import (
-    HEAD,
-    ITEM,
-    RELATION,
-    TAIL,
-    TIME,
-    TITLE,
-    USER,
-    Role,
-    plain,
-)
-from graphrec.io.files import TEXT, Pick, read_table
+from graphrec.io.cells import as_ids
+from graphrec.io.columns import CATEGORY, HEAD, RELATION, TAIL, TITLE, snake_case
+from graphrec.io.events import EventReader
+from graphrec.io.ids import read_ids, spelt_like
+from graphrec.io.side_tables import SideReader
+from graphrec.io.sources import Source, Table
 from graphrec.io.tables import Tables
-from graphrec.io.times import as_seconds
 from graphrec.options import DataOptions
-
-Table: TypeAlias = str | Path | pd.DataFrame
-
-CODES = re.compile(r"(.*_)?(id|code|category|brand)")  # Numbers in these name things.
-NOT_ATTRIBUTES = re.compile(r"(.*_)?(description|url|image|link)|unnamed_\d+|")
 
 
 def read_tables(
@@ -54,15 +28,19 @@ def read_tables(
 
     Args:
         known: Marks the tables as additions to a run, and holds its attributes' values by
-            attribute. Its ``Labels.ids`` will do, and also tell which ids are items.
+            attribute. Its ``Labels.ids`` will do, and also tell which users and items it has.
     """
-    columns = (options.user_column, options.item_column, options.time_column, options.time_format)
-    no_events = pd.DataFrame({"user": [], "item": [], "time": []})
-    tables = Tables(no_events) if events is None else read_events(events, *columns)
+    tables = _no_tables()
+    if events is not None:
+        EventReader(Source(events, "events", options, tables, known)).read()
     if items is not None:
-        add_items(tables, items, options.item_key or options.item_column, known)
+        SideReader(Source(items, "items", options, tables, known)).read()
     if relations is not None:
-        add_relations(tables, relations)
+        _add_relations(Source(relations, "relations", options, tables, known))
+    if users is not None:
+        SideReader(Source(users, "users", options, tables, known)).read()
+    if known is None:
+        _check_whole(tables, options)
     return tables
 
 
@@ -73,33 +51,19 @@ def read_events(
     time_column: str | None = None,
     time_format: str | None = None,
     extra: Sequence[str] = (),
+    **reading: str | None,
 ) -> Tables:
-    """Reads events, with any titles beside them, and the ``extra`` columns that are present."""
-    roles = [USER.named(user_column), ITEM.named(item_column), TIME.named(time_column)]
-    source = _name(table, "The event table")
+    """Reads a benchmark's events as they are, with the ``extra`` columns that are present.
 
-    def pick(columns: list[str]) -> list[str]:
-        found = [role.find(columns, source) for role in roles]
-        others = [c for c in columns if plain(c) == "date" or c in extra]
-        return list(dict.fromkeys(found + others + TITLE.matches(columns)[:1]))
-
-    frame, dropped = _frame(table, roles, pick), Counter[str]()
-    user, item, time = (role.find(frame.columns, source) for role in roles)
-    if len({user, item, time}) < 3:
-        raise GraphrecError(f"The user, item and time columns of {source} must all differ.")
-    events = pd.DataFrame({"user": as_ids(frame[user]), "item": as_ids(frame[item])})
-    events["time"] = _time_cells(frame, time)
-    events = _complete(events, "events", (user, item), dropped)
-    events["time"] = as_seconds(events["time"], time_format, f"Column {time} of {source}")
-    for column in set(extra).intersection(frame.columns):
-        events[column] = frame[column]
-    tables = Tables(events, dropped=dropped)
-    # A review's title names the review, not the item.
-    if (title := TITLE.matches(frame.columns)) and plain(item) != "parentasin":
-        names = pd.DataFrame({"item": events["item"], "title": as_ids(frame[title[0]])}).dropna()
-        counts = names.astype(object).value_counts().sort_index().sort_values(kind="stable")
-        commonest = counts.index.to_frame().drop_duplicates("item", keep="last")
-        tables.titles = commonest.set_index("item")["title"]
+    Args:
+        **reading: Other fields of :class:`DataOptions`, such as ``separator``.
+    """
+    columns = {"user_column": user_column, "item_column": item_column, "time_column": time_column}
+    options, tables = (
+        DataOptions.parse(columns | reading | {"time_format": time_format}),
+        _no_tables(),
+    )
+    EventReader(Source(table, "events", options, tables), bare=True, extra=extra).read()
     return tables
 
 
@@ -109,116 +73,52 @@ def add_items(
     item_column: str | None = None,
     known: dict[str, list[str]] | None = None,
 ) -> None:
-    """Adds an item table: its items, its titles, and every other column as an attribute.
-
-    Args:
-        known: The attribute values of a run that the items are for. Numbers go into its bins.
-    """
-    own = () if item_column is None else (plain(item_column),)
-    role, source = (
-        replace(ITEM, tiers=(*own, *ITEM.tiers[:-1], "id", ITEM.tiers[-1])),
-        _name(table, "The item table"),
-    )
-    frame = _frame(table, [role])
-    key = role.find(frame.columns, source)
-    rows = _complete(as_ids(frame[key]).to_frame("item"), "item rows", (key,), tables.dropped)
-    if len(rows) and plain(rows["item"].iloc[-1]) in ("total", "totals", "grandtotal", "sum"):
-        rows = rows[:-1]
-        tables.dropped["rows of totals"] += 1
-    frame = frame.loc[rows.index].set_axis(pd.Index(rows["item"], dtype=object)).drop(columns=key)
-    if (
-        known is None
-        and len(frame)
-        and len(tables.events)
-        and set(tables.events["item"].unique()).isdisjoint(frame.index)
-    ):
-        raise GraphrecError(
-            f"No id in column {key} of {source} (such as {frame.index[0]!r}) is an item of the "
-            "events. Check that both tables write ids in the same way."
-        )
-    tables.catalogue = frame.index.unique()
-    title = next(iter(TITLE.matches(frame.columns)), None)
-    for column, cells in frame.items():
-        name = snake_case(column)
-        if column == title:
-            tables.titles = pd.concat([tables.titles, as_ids(cells).dropna().astype(object)])
-        elif NOT_ATTRIBUTES.fullmatch(name):
-            tables.dropped[f"cells of the item column {name or 'without a name'}"] += int(
-                as_ids(cells).count()
-            )
-        else:
-            name = "category" if name == "categories" else name
-            values = _attribute(name, as_values(cells), (known or {}).get(name, []), tables.dropped)
-            tables.attributes[name] = pd.concat([tables.attributes.get(name), values])
-
-
-def _attribute(name: str, values: pd.Series, known: list[str], dropped: Counter[str]) -> pd.Series:
-    """A column's values: numbers in bins, or else text."""
-    amounts = None if CODES.fullmatch(name) or values.empty else as_amounts(values)
-    if amounts is not None:
-        bins = in_known_bins(amounts, known) if known else in_bins(amounts)
-        if bins is not None:
-            dropped[f"cells of the item column {name} that are no number"] += len(values) - len(
-                bins
-            )
-            return bins
-    return one_spelling(values, known)
+    """Adds an item table to events that are already read."""
+    SideReader(Source(table, "items", DataOptions(item_column=item_column), tables, known)).read()
 
 
 def add_relations(tables: Tables, table: Table) -> None:
-    """Adds a table of links between items."""
-    roles, source = [HEAD, TAIL, RELATION], _name(table, "The relation table")
-    frame = _frame(table, roles)
-    columns = [role.find(frame.columns, source) for role in roles]
-    links = pd.DataFrame({r.name: as_ids(frame[c]) for r, c in zip(roles, columns, strict=True)})
-    links = _complete(links, "links", columns[:2], tables.dropped)
-    names = links["relation"].astype(object).map(lambda name: snake_case(name) or "link")
-    tables.links |= dict(iter(links.groupby(names)))
+    """Adds a table of links to events that are already read."""
+    _add_relations(Source(table, "relations", DataOptions(), tables))
 
 
-def snake_case(name: object) -> str:
-    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", str(name)).casefold()).strip("_")
+def _no_tables() -> Tables:
+    return Tables(pd.DataFrame({"user": [], "item": [], "time": np.empty(0, np.int64)}))
 
 
-def _name(table: Table, otherwise: str) -> str:
-    return otherwise if isinstance(table, pd.DataFrame) else str(table)
-
-
-def _frame(table: Table, roles: Sequence[Role], pick: Pick = list) -> pd.DataFrame:
-    if not isinstance(table, pd.DataFrame):
-        return read_table(Path(table), roles, pick)
-    named_index = any(name not in (None, *table.columns) for name in table.index.names)
-    frame = table.reset_index(drop=not named_index).rename(columns=str)
-    return frame.loc[:, frame.columns.isin(pick(list(frame.columns)))]
-
-
-def _time_cells(frame: pd.DataFrame, column: str) -> pd.Series:
-    """The time column with empty cells missing, and a clock time joined to its date column."""
-    cells = frame[column]
-    if pd.api.types.is_numeric_dtype(cells) or pd.api.types.is_datetime64_any_dtype(cells):
-        return cells
-    cells = cells.astype(TEXT).str.strip()
-    cells = cells.mask(cells == "")
-    dates = [other for other in frame.columns if plain(other) == "date" and other != column]
-    if dates and cells.str.match(r"\d{1,2}:\d\d").any():
-        day = _time_cells(frame[dates[:1]], dates[0]).astype(TEXT).str.removesuffix(" 00:00:00")
-        return day + " " + cells.fillna("00:00")
-    return cells
-
-
-def _complete(
-    rows: pd.DataFrame, what: str, header: Sequence[str], dropped: Counter[str]
-) -> pd.DataFrame:
-    """The rows with no missing cell. Others are counted by their first missing one."""
-    missing = rows.isna()
-    gone = missing.all(axis=1)
-    dropped["empty rows"] += int(gone.sum())
-    again = pd.concat([rows.iloc[:, n] == name for n, name in enumerate(header)], axis=1).all(
-        axis=1
+def _add_relations(source: Source) -> None:
+    tables, roles = source.into, [HEAD, TAIL, RELATION]
+    frame = source.read(roles)
+    head, tail, relation = columns = [role.find(frame, str(source)) for role in roles]
+    known = (source.known or {}).get("item", ())
+    items = {*tables.events["item"].unique(), *tables.catalogue, *known}
+    links = pd.DataFrame(
+        {
+            end: spelt_like(read_ids(frame[name], "item", source), list(items), source, "items")
+            for end, name in (("head", head), ("tail", tail))
+        }
     )
-    dropped["repeated headers"] += int(again.sum())
-    gone |= again
-    for column in rows.columns:
-        dropped[f"{what} with no {column}"] += int((missing[column] & ~gone).sum())
-        gone |= missing[column]
-    return rows[~gone].copy() if gone.any() else rows
+    links = source.complete(links.assign(relation=as_ids(frame[relation])), "links", (head, tail))
+    names = links["relation"].map(lambda name: snake_case(name) or "link").astype(object)
+    for name, pairs in links.groupby(names):
+        tables.links[name] = pd.concat([tables.links.get(name), pairs[["head", "tail"]]])
+    described = {column: (role.name, "") for column, role in zip(columns, roles, strict=True)}
+    source.describe(described, "it has no role in a link")
+
+
+def _check_whole(tables: Tables, options: DataOptions) -> None:
+    """The checks that need all tables, and that one day's files need not pass."""
+    names = [column["name"] for column in tables.columns if column["table"] in ("events", "items")]
+    for role, chosen in ((TITLE, options.title_column), (CATEGORY, options.category_column)):
+        if chosen is not None and not any(c["role"] == role.name for c in tables.columns):
+            role.named(chosen).find(dict.fromkeys(names), "The data")
+    events = tables.events
+    if not 0 < len(events) < 10**6:
+        return
+    items = len({*events["item"].unique(), *tables.catalogue})
+    pairs = events["user"].nunique() * items
+    if pairs <= len(events) and len(events[["user", "item"]].drop_duplicates()) == pairs:
+        tables.warnings.append(
+            f"Every user has an event with all {items:,} items. No user has an unseen item, so "
+            "the metrics mean nothing."
+        )

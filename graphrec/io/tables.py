@@ -3,9 +3,22 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import TypedDict
 
 import numpy as np
 import pandas as pd
+
+
+class Column(TypedDict):
+    """What became of one column of a user's table."""
+
+    table: str
+    name: str
+    role: str
+    """Such as ``user``, ``title`` or ``attribute``; or ``left out``."""
+    note: str
+    """How it was read, or why it was left out."""
+    examples: list[str]
 
 
 @dataclass
@@ -15,7 +28,8 @@ class Tables:
     events: pd.DataFrame
     """``user``, ``item`` and ``time`` (int64 seconds), in input order; optionally ``split``.
     Any other column, such as ``event``, ``rating``, ``quantity`` or ``basket``, goes into the
-    graph under its name: numbers as they are, and text as codes."""
+    graph under its name: numbers as they are, and text as codes. ``basket`` is an int32 code,
+    equal for those of a user's events that share an order."""
     catalogue: Iterable[str] = ()
     """Items that belong in the graph even without events."""
     titles: pd.Series | None = None
@@ -35,3 +49,4 @@ class Tables:
     """False where ``time`` only gives the order of each user's events."""
     warnings: list[str] = field(default_factory=list)
     """Sentences about what looks wrong in the files, but gives no wrong result."""
+    columns: list[Column] = field(default_factory=list)

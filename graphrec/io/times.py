@@ -1,5 +1,6 @@
 """Event times, however they are written, as Unix seconds. Times without a zone are UTC."""
 
+import re
 import warnings
 from contextlib import suppress
 
@@ -15,6 +16,15 @@ EXCEL_EPOCH = 25_569  # Days from a spreadsheet's day 0 to 1970.
 EXCEL_RANGE = (20_000, 80_000)  # The years 1954 to 2119.
 COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 NUMERIC_DATE = r"^(\d{1,2})([./-]) ?(\d{1,2})[./-] ?(\d{4}|\d{2})(?!\d),?(.*)$"
+UNIT_FROM = (1e11, 1e14, 1e17)  # Milliseconds, microseconds and nanoseconds, from 1973 on.
+REAL_FROM = 10**8  # Smaller numbers of seconds fall before 1973.
+#: What the date parser misreads or refuses in a zone, and the plain offset to give it.
+ZONES = {
+    r"\s*[(\[][^()]*[)\]]$": "",  # (Central European Time)
+    r"(?:GMT|UTC) ?([-+])(\d)(:\d\d)?\b": r"\g<1>0\2\3",
+    r"(?:GMT|UTC) ?(?=[-+]\d)": " ",  # The parser takes GMT+2 for two hours behind.
+    r"([-+]\d\d:?\d\d) (?:[A-Z]{3,5}|[-+]\d+)(?: m=\S+)?$": r"\1",  # +0200 CEST
+}
 WHOLE_DATE = r"\d{4}\D+\d{1,2}\D+\d|[A-Za-z]{3}.*\d{4}|\d[- ][A-Za-z]{3,}[- ]\d\d"
 
 
@@ -25,26 +35,30 @@ def as_seconds(cells: pd.Series, time_format: str | None, where: str) -> np.ndar
         time_format: The ``--time-format`` option.
         where: The column and its file, for messages.
     """
-    if time_format not in (None, "unix", "excel", *ORDERS, *PER_SECOND) and "%" not in str(
-        time_format
-    ):
-        raise GraphrecError(
-            f"--time-format is {time_format!r}. Use day-first, month-first, seconds, "
-            "milliseconds, unix, excel, or a strftime pattern such as '%d.%m.%Y %H:%M'."
-        )
+    check_format(time_format)
     if cells.empty:
         return np.empty(0, np.int64)
     if pd.api.types.is_datetime64_any_dtype(cells):
         return _seconds(pd.to_datetime(cells, utc=True))
     if not pd.api.types.is_numeric_dtype(cells):
         cells = cells.astype("string[pyarrow]").str.strip()
-    if "%" not in (time_format or "") and (numbers := _numbers(cells)) is not None:
+    if "%" not in (time_format or "") and (numbers := as_numbers(cells)) is not None:
         return _from_numbers(numbers, time_format, where)
     codes, distinct = pd.factorize(cells)
     return _from_text(pd.Series(distinct).astype(str), time_format, where)[codes]
 
 
-def _numbers(cells: pd.Series) -> np.ndarray | None:
+def check_format(time_format: str | None) -> None:
+    known = (None, "unix", "excel", "order", *ORDERS, *PER_SECOND)
+    if time_format not in known and "%" not in str(time_format):
+        raise GraphrecError(
+            f"--time-format is {time_format!r}. Use day-first, month-first, seconds, "
+            "milliseconds, unix, excel, order, or a strftime pattern such as '%d.%m.%Y %H:%M'."
+        )
+
+
+def as_numbers(cells: pd.Series) -> np.ndarray | None:
+    """A column of text or numbers as numbers; none unless all are."""
     column = pa.array(cells)
     for kind in (pa.int64(), pa.float64()):
         with suppress(pa.ArrowInvalid):
@@ -61,6 +75,10 @@ def _from_numbers(numbers: np.ndarray, time_format: str | None, where: str) -> n
         return np.round((numbers - EXCEL_EPOCH) * 86_400.0).astype(np.int64)
     if time_format in PER_SECOND:
         return (numbers // PER_SECOND[time_format]).astype(np.int64)
+    if low == 0 and high > 1e7 and numbers.min(where=numbers != 0, initial=high) > 1e7:
+        seconds = np.zeros(len(numbers), np.int64)  # Among dates, 0 stands for none in any unit.
+        seconds[numbers != 0] = _from_numbers(numbers[numbers != 0], time_format, where)
+        return seconds
     whole = numbers.dtype.kind == "i" or not (numbers % 1).any()
     for digits, pattern in COMPACT.items():
         if whole and 19 * 10 ** (digits - 2) <= low <= high < 21 * 10 ** (digits - 2):
@@ -72,15 +90,26 @@ def _from_numbers(numbers: np.ndarray, time_format: str | None, where: str) -> n
     if like_days and time_format != "unix":
         raise GraphrecError(
             f"{where} holds numbers such as {high}, which may be spreadsheet dates or seconds. "
-            "Say which with --time-format excel or --time-format seconds."
+            "Say which with --time-format excel or --time-format seconds. If they only rank the "
+            "events, name the column with --time-column and pass --time-format order."
         )
-    unit = 1000 ** int(np.searchsorted([1e11, 1e14, 1e17], high, side="right"))
-    if unit > 1 and low / unit < 1e8:
+    least, most = np.searchsorted(UNIT_FROM, [low, high], side="right")
+    if least == most:
+        return (numbers // 1000 ** int(most)).astype(np.int64)
+    units = np.searchsorted(UNIT_FROM, np.abs(numbers), side="right")
+    counts = np.bincount(units)
+    if time_format != "unix" and not are_few(len(units) - counts.max(), len(units)):
         raise GraphrecError(
-            f"{where} holds both {low} and {high}, which look like different units. If both are "
-            "milliseconds, pass --time-format milliseconds."
+            f"{where} holds both {low} and {high}, which look like different units. Pass "
+            "--time-format unix to read each by its size, or --time-format milliseconds if all "
+            "are milliseconds."
         )
-    return (numbers // unit).astype(np.int64)
+    return (numbers // 1000**units).astype(np.int64)
+
+
+def are_few(count: int, total: int) -> bool:
+    """Whether so many times can be slips: one in a hundred, or a handful in a short log."""
+    return count <= max(total / 100, min(5, total / 10), total > 2)
 
 
 def _from_text(text: pd.Series, time_format: str | None, where: str) -> np.ndarray:
@@ -93,6 +122,9 @@ def _from_text(text: pd.Series, time_format: str | None, where: str) -> np.ndarr
         patterns = ["ISO8601", "mixed"]
     seconds, unread = np.zeros(len(text), np.int64), np.ones(len(text), bool)
     for pattern in patterns:
+        if pattern == "mixed":
+            for written, offset in ZONES.items():
+                tidy[unread] = tidy[unread].str.replace(re.compile(written), offset, regex=True)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             try:

@@ -7,6 +7,14 @@ from pydantic import NonNegativeInt, field_validator
 
 from graphrec.options.base import Options
 
+#: The options that say how tables are read, whether for a fit or to add to a run.
+READING = (
+    *("columns", "separator", "encoding", "time_format", "item_key"),
+    *("user_column", "item_column", "time_column", "event_column", "basket_column"),
+    *("title_column", "category_column"),
+)
+SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+
 
 class DataOptions(Options):
     """How the data is read and filtered."""
@@ -19,11 +27,12 @@ class DataOptions(Options):
     """User table, for an event table: a user column, and attributes."""
     columns: str | None = None
     """What each column of an event table with no header is, such as user,time,-,item. The roles
-    are user, item, time, title, event, rating, quantity and basket, and - skips a column."""
+    are user, item, time, title, event, rating, quantity and basket, and - skips a column.
+    A last role items takes the rest of each row."""
     separator: str | None = None
-    """What separates the cells of the event table: a character, ::, tab or space."""
+    """What separates the cells of text files: any characters, tab or space."""
     encoding: str | None = None
-    """Encoding of text files that are not UTF-8, such as gbk or shift-jis."""
+    """Encoding of text files, such as gbk or shift-jis. By default, UTF-8 or Windows-1252."""
     user_column: str | None = None
     """Column of user ids, where the usual names do not settle it."""
     item_column: str | None = None
@@ -61,3 +70,19 @@ class DataOptions(Options):
     @classmethod
     def _join_columns(cls, roles: Any) -> Any:
         return ",".join(map(str, roles)) if isinstance(roles, list | tuple) else roles
+
+    @field_validator("separator")
+    @classmethod
+    def _spell_separator(cls, separator: str | None) -> str | None:
+        if separator is not None and (not separator or set(separator) & set('"\r\n')):
+            raise ValueError("Use a character other than a quote or a line break, or tab or space")
+        return separator and SEPARATORS.get(separator.lower(), separator)
+
+    @field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            b"x".decode(encoding or "utf-8", errors="replace")
+        except LookupError:
+            raise ValueError("Use a name such as utf-8, windows-1252, gbk or shift-jis") from None
+        return encoding

@@ -249,15 +249,15 @@ def test_the_option_settles_day_and_month(tmp_path):
         ),
         ("user_id,customer_id,item,time\na,b,1,2\n", r"several user columns.*--user-column"),
         ("user,item,item,time\na,b,1,2\n", "several item columns"),
-        ("user,item,time\na,1,2\na,x,y,3\n", "line 2 below the header has 4 cells"),
+        ("user,item,time\na,1,2\na,x,y,3\n", r"Line 3 of .* has 4 cells"),
         ("user,item,time\na,1,yesterday\n", "'yesterday', which is no date"),
         ("user,item,time\na,1,14:30\n", "'14:30', which is no date"),
         ("user,item,time\na,1,45322\n", "--time-format excel"),
         ("user,item,time\na,1,24-01-31\n", "cannot be told apart"),
         ("user,item,time\na,1,13/01/2024\na,1,01/13/2024\n", "cannot be told apart"),
         ("user,item,time\na,1,1706709600\na,1,1706709600000\n", "different units"),
-        ("user,item,time\na,1,nan\n", "which is no time"),
-        ('user,item,time,name\na,1,5,"x\nb,2,6,y\nc,3,7,z\n', "quote"),
+        ("user,item,time\na,1,inf\n", "which is no time"),
+        ('user,item,time,name\na,1,5,"x\nb,2,6,y\nc,3,7\n', "Line 2 .* quote"),
     ],
 )
 def test_a_bad_table_gets_a_message_with_the_cause(content, message, tmp_path):

@@ -1,0 +1,132 @@
+"""Columns of user and item ids, and the checks that what they hold can be ids.
+
+The checks read only a column's distinct values and their counts, which add up block by block.
+"""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from graphrec.errors import GraphrecError
+from graphrec.io.cells import TEXT, are_lists, as_ids
+from graphrec.io.sources import Source
+
+#: What databases, spreadsheets and trackers write where there is no value.
+NOTHING = (
+    *("NULL", "null", "\\N", "None", "NaN", "nan", "NaT", "<NA>", "N/A", "n/a", "undefined"),
+    *("#N/A", "#REF!", "#VALUE!", "#NAME?", "(not set)", "(none)", "(null)", "[deleted]"),
+)
+#: Words that are ids as long as they do not stand out from the others.
+PERHAPS_NOTHING = r"(?i:na|nan|nil|null|none|unknown|missing|guest|anonymous|anon|-+|\?|-1)"
+ROUNDED = r"-?(?:\d[.,]\d+[eE]\+\d\d|\d[eE]\+[1-9]\d|\d{16,}\.0+)"
+NESTED = r"(?s:\{.*[:=].*\}|\[.*[,\s].*\]|\[['\"\d].*\])"
+SPREADSHEET_DIGITS = 15
+
+
+def read_ids(cells: pd.Series, kind: str, source: Source) -> pd.Series:
+    """A column of ids as categories. Cells that are empty or stand for nothing are missing."""
+    ids, where = as_ids(cells), source.where(cells.name)
+    values = pd.Series(ids.cat.categories, dtype=TEXT)
+    odd = values[~values.str.isalnum()]
+    _refuse_rounded(values, odd, cells, where)
+    _refuse_nested(odd, where)
+    counts = np.bincount(ids.cat.codes.to_numpy(np.int32) + 1, minlength=len(values) + 1)[1:]
+    nothing = _stand_for_nothing(values, counts)
+    if nothing.any():
+        source.warn(
+            f"{where} holds {' and '.join(values[nothing][:4])} in "
+            f"{counts[nothing].sum():,} rows. That stands for no {kind}, so they were dropped."
+        )
+        ids = ids.cat.remove_categories(ids.cat.categories[nothing])
+    _note_twins(values, source, where)
+    if kind == "user":
+        _note_crowd(values[~nothing], counts[~nothing], source, where)
+    return ids
+
+
+def spelt_like(ids: pd.Series, known: Iterable[str], source: Source, whose: str) -> pd.Series:
+    """The ids, with those that differ from ``known`` ones only by leading zeros spelt as those."""
+    ours, theirs = (
+        pd.Series(pd.Index(side, dtype=object), dtype=TEXT) for side in (ids.cat.categories, known)
+    )
+    if not (ours.str.startswith("0").any() or theirs.str.startswith("0").any()):
+        return ids
+    strange, spare = (_by_digits(a[~a.isin(b)]) for a, b in ((ours, theirs), (theirs, ours)))
+    pairs = pd.concat([strange, spare], axis=1, join="inner").to_numpy(object)
+    if len(pairs):
+        source.warn(
+            f"{len(pairs):,} ids in {source} differ from {whose} only by leading zeros, such as "
+            f"{pairs[0, 0]!r} and {pairs[0, 1]!r}. Each such pair was read as one id."
+        )
+    return ids.cat.rename_categories(dict(pairs))
+
+
+def _by_digits(ids: pd.Series) -> pd.Series:
+    """The ids that leading zeros do not tell apart from others, indexed without those zeros."""
+    bare = ids.str.lstrip("0")
+    return ids.set_axis(bare)[~bare.duplicated(keep=False).to_numpy()]
+
+
+def _refuse_rounded(values: pd.Series, odd: pd.Series, cells: pd.Series, where: str) -> None:
+    rounded = odd[odd.str.fullmatch(ROUNDED)]
+    if cells.dtype == np.float32 and cells.abs().max() >= 2**24:
+        rounded = values
+    long = values[values.str.len() > SPREADSHEET_DIGITS]
+    long = long[long.str.isdigit()]
+    if len(long) >= 5 and long.str.fullmatch(rf"[1-9]\d{{{SPREADSHEET_DIGITS - 1}}}0+").all():
+        rounded = long
+    if len(rounded):
+        raise GraphrecError(
+            f"{where} holds ids such as {rounded.iloc[0]}, which a spreadsheet or a float has "
+            "rounded, so that different ids became one. Export the table again with ids as text."
+        )
+
+
+def _refuse_nested(odd: pd.Series, where: str) -> None:
+    nested = odd[odd.str.fullmatch(NESTED)]
+    joined = odd[odd.str.fullmatch(r"[\w-]*\d[\w-]*(?:\s*[,;| ]\s*[\w-]*\d[\w-]*)+")]
+    if len(nested) or are_lists(joined.astype(object), r"\s*[,;| ]\s*"):
+        example = (nested if len(nested) else joined).iloc[0][:60]
+        raise GraphrecError(
+            f"{where} holds lists or objects, such as {example!r}, where ids should be. Write one "
+            "id in each cell, with a row for each event."
+        )
+
+
+def _stand_for_nothing(values: pd.Series, counts: np.ndarray) -> np.ndarray:
+    nothing = np.array(values.isin(NOTHING))
+    short = values[values.str.len() < 10]
+    perhaps = short.index[short.str.fullmatch(PERHAPS_NOTHING)]
+    if len(perhaps):
+        others = ~nothing & ~values.index.isin(perhaps)
+        most = counts[others].max(initial=2)
+        unlike = others.any() and values[others].str.contains(r"[\d@]").all()
+        nothing[perhaps] |= counts[perhaps] >= (min(most, 10) if unlike else most + 1)
+    return nothing
+
+
+def _note_twins(values: pd.Series, source: Source, where: str) -> None:
+    padded = values[values.str.startswith("0")]
+    padded = padded[padded != "0"]
+    twins = padded[padded.str.lstrip("0").isin(values)] if len(padded) else padded
+    if len(twins) >= max(3, len(padded) / 2):
+        source.warn(
+            f"{where} holds {len(twins):,} ids both with and without leading zeros, such as "
+            f"{twins.iloc[0]!r}. They count as different ids. If a spreadsheet dropped the zeros "
+            "in some rows, export those again with ids as text."
+        )
+
+
+def _note_crowd(values: pd.Series, counts: np.ndarray, source: Source, where: str) -> None:
+    """A shop often gives all its guests one id."""
+    if len(counts) < 5:
+        return
+    second, most = np.partition(counts, -2)[-2:]
+    user = values.iloc[counts.argmax()]
+    if most >= 10 and most >= second * (2 if re.fullmatch(r"[0-]+", user) else 10):
+        source.warn(
+            f"{where} gives the user {user!r} {most:,} events, and no other more than {second:,}. "
+            "If that id stands for guests or a robot, remove its rows."
+        )
