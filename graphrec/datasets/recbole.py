@@ -1,25 +1,40 @@
-import csv
-import io
+import re
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from graphrec.datasets.base import GraphDataset
+from graphrec.datasets.parts import join_parts
+from graphrec.datasets.recbole_fields import Header, add_item_fields
 from graphrec.errors import GraphrecError
-from graphrec.io.cells import as_ids, in_bins
-from graphrec.io.columns import ITEM, TIME, TITLE, USER, Role
-from graphrec.io.files import TEXT, read_text
-from graphrec.io.own_tables import read_events
+from graphrec.io.columns import ITEM, RATING, TIME, USER
+from graphrec.io.events import EventReader
+from graphrec.io.sources import Source
 from graphrec.io.tables import Tables
+from graphrec.io.times import REAL_FROM
+from graphrec.options import DataOptions
+
+#: What the training, validation and test files are called, between the name and ``.inter``.
+PARTS = (("train", "part1"), ("valid", "validation", "val", "dev", "part2"), ("test", "part3"))
+PART = re.compile(rf"(?:(.*)[._])?({'|'.join(name for names in PARTS for name in names)})")
+UNREAD = (".user", ".kg", ".link", ".net")
 
 
 class RecBole(GraphDataset):
-    """A folder of RecBole's atomic files: ``<name>.inter``, and optionally ``<name>.item``.
+    """RecBole's atomic files: ``<name>.inter``, and optionally ``<name>.item`` beside it.
 
-    ``token`` and ``token_seq`` item fields become attributes, and ``float`` fields are binned.
+    ``token`` and ``token_seq`` item fields become attributes, or links if they list items, and
+    ``float`` fields are binned. Files that are already split keep their split.
 
     Args:
+        folder: A ``.inter`` file, or a folder with one, or with ``<name>.train.inter``,
+            ``<name>.valid.inter`` and ``<name>.test.inter``.
+        user_column, item_column, time_column: Fields that the usual names do not settle, with or
+            without their types.
+        time_format, separator, encoding: As in :class:`DataOptions`. Each file's header shows its
+            separator.
         **kwargs: The arguments of :class:`GraphDataset`.
     """
 
@@ -35,50 +50,87 @@ class RecBole(GraphDataset):
         encoding: str | None = None,
         **kwargs: Any,
     ) -> None:
-        self.columns, self.time_format = (user_column, item_column, time_column), time_format
-        self.separator, self.encoding = separator, encoding
-        found = [Path(folder)] if Path(folder).is_file() else sorted(Path(folder).glob("*.inter"))
-        if len(found) != 1:
-            names = ", ".join(path.name for path in found) or "none"
-            raise GraphrecError(f"{folder} must hold one .inter file (found: {names}).")
-        self.path, self.name = found[0], found[0].stem
+        self.name, self.parts = _find_parts(Path(folder).expanduser())
+        self.chosen = {USER: user_column, ITEM: item_column, TIME: time_column}
+        self.options = DataOptions.parse(
+            {"time_format": time_format, "separator": separator, "encoding": encoding}
+        )
         super().__init__(**kwargs)
 
     def sources(self) -> list[Path]:
-        return [path for path in (self.path, self.path.with_suffix(".item")) if path.exists()]
+        return self.parts + self._beside(".item")
 
     def settings(self) -> Any:
-        return self.columns, self.time_format, self.separator, self.encoding
+        return [*self.chosen.values()], self.options, self._beside(*UNREAD)
 
     def read(self) -> Tables:
-        header = _atomic_file(self.path, rows=0)
-        roles = map(Role.named, (USER, ITEM, TIME), self.columns)
-        columns = (role.find(header, str(self.path)) for role in roles)
-        user, item, time = (f"{name}:{header[name][0]}" for name in columns)
-        tables = read_events(self.path, user, item, time, self.time_format or "unix")
-        for path in self.sources()[1:]:
-            fields = _atomic_file(path)
-            items = as_ids(fields.pop(ITEM.find(fields, str(path)))[1])
-            tables.catalogue = items.dropna().unique()
-            title = next(iter(TITLE.matches(fields)), None)
-            for name, (kind, cells) in fields.items():
-                cells = cells.set_axis(pd.Index(items, dtype=object))
-                name = "category" if name == "categories" else name
-                if name == title:
-                    tables.titles = cells
-                elif kind == "float":
-                    numbers = pd.to_numeric(cells, errors="coerce").dropna().astype(float)
-                    tables.attributes[name] = in_bins(numbers)
-                elif kind in ("token", "token_seq"):
-                    values = cells.str.split().explode() if kind == "token_seq" else cells
-                    tables.attributes[name] = as_ids(values).dropna().astype(object)
+        items = [Header.of(path, self.options) for path in self._beside(".item")]
+        headers = [Header.of(path, self.options) for path in self.parts]
+        item = self._item_field(headers[0], items)
+        tables = join_parts([self._events(header, item) for header in headers])
+        latest = tables.events["time"].max()
+        if self.options.time_format is None and latest < REAL_FROM:
+            tables.timed = False
+            tables.warnings.append(
+                f"The times of {self.name} end at {latest}, so they give only an order, and gaps "
+                "and trend are off. If they are seconds, pass --time-format seconds."
+            )
+        for header in items:
+            add_item_fields(tables, header, item)
+        tables.warnings += [f"{path} is not read." for path in self._beside(*UNREAD)]
+        return tables
+
+    def _beside(self, *suffixes: str) -> list[Path]:
+        names = (self.parts[0].with_name(self.name + suffix) for suffix in suffixes)
+        return [path for path in names if path.is_file()]
+
+    def _item_field(self, events: Header, items: list[Header]) -> str:
+        """RecBole joins its files by a field's name, so the one that both have names the item."""
+        role = ITEM.named(self.chosen[ITEM])
+        tokens = [name for name, kind in events.types.items() if kind == "token"]
+        shared = [name for header in items for name in tokens if name in header.types]
+        if role.chosen is None and "item_id" in tokens:
+            return "item_id"
+        if role.chosen is None and len(shared) == 1 and not role.matches(tokens):
+            return shared[0]
+        return events.find(role)
+
+    def _events(self, header: Header, item: str) -> Tables:
+        time_format, time = self.options.time_format, TIME.named(self.chosen[TIME])
+        if f"{item}_list" in header.types and not (time.chosen or time.matches(header.types)):
+            raise GraphrecError(
+                f"{header.path} holds a history in each row ({item}_list), and not an event. "
+                "Name the .inter file that the histories were cut from."
+            )
+        roles = [USER.named(self.chosen[USER]), ITEM.named(item)]
+        roles += [time] if time_format != "order" or time.chosen else []
+        columns = {f"{role.name}_column": header.columns[header.find(role)] for role in roles}
+        ratings = [header.columns[name] for name in RATING.matches(header.types)[:1]]
+        tables = Tables(pd.DataFrame())
+        source = header.source("events", tables, time_format=time_format or "unix", **columns)
+        reader = EventReader(source, bare=True, extra=ratings)
+        reader.read()
+        for column in ratings:
+            cells = pd.to_numeric(tables.events.pop(column), errors="coerce")
+            tables.events["rating"] = cells.to_numpy(np.float32, na_value=np.nan)
+            reader.roles[column] = ("rating", "")
+        source.describe(reader.roles, "it has no role in an event")
         return tables
 
 
-def _atomic_file(path: Path, rows: int | None = None) -> dict[str, tuple[str, pd.Series]]:
-    """Each field's type and cells, by name."""
-    source = path if rows == 0 else io.BytesIO(read_text(path))
-    frame = pd.read_csv(
-        source, sep="\t", dtype=TEXT, quoting=csv.QUOTE_NONE, na_filter=False, nrows=rows
+def _find_parts(path: Path) -> tuple[str, list[Path]]:
+    """The data's name, and its one file of events or the files of its split, in order."""
+    files = [path] if path.is_file() else sorted(path.glob("[!.]*.inter"))
+    found = {file: match for file in files if (match := PART.fullmatch(file.stem))}
+    names = {
+        found[file][1] or path.resolve().stem if file in found else file.stem for file in files
+    }
+    if len(files) == 1:
+        return names.pop(), files
+    train, valid, test = ([file for file in found if found[file][2] in part] for part in PARTS)
+    if len(names) == len(train) == len(test) == 1 and len(valid) <= 1:
+        return names.pop(), train + valid + test
+    raise GraphrecError(
+        f"{path} must hold one .inter file, or the train, valid and test parts of one (found: "
+        f"{', '.join(file.name for file in files) or 'none'}). Name the file to read."
     )
-    return {column.partition(":")[0]: (column.partition(":")[2], frame[column]) for column in frame}
