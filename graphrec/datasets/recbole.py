@@ -11,7 +11,6 @@ from graphrec.datasets.recbole_fields import Header, add_item_fields
 from graphrec.errors import GraphrecError
 from graphrec.io.columns import ITEM, RATING, TIME, USER
 from graphrec.io.events import EventReader
-from graphrec.io.sources import Source
 from graphrec.io.tables import Tables
 from graphrec.io.times import REAL_FROM
 from graphrec.options import DataOptions
@@ -111,8 +110,9 @@ class RecBole(GraphDataset):
         reader = EventReader(source, bare=True, extra=ratings)
         reader.read()
         for column in ratings:
-            cells = pd.to_numeric(tables.events.pop(column), errors="coerce")
-            tables.events["rating"] = cells.to_numpy(np.float32, na_value=np.nan)
+            codes, texts = pd.factorize(tables.events.pop(column))
+            numbers = pd.to_numeric(texts, errors="coerce").to_numpy(np.float32, na_value=np.nan)
+            tables.events["rating"] = numbers[codes]
             reader.roles[column] = ("rating", "")
         source.describe(reader.roles, "it has no role in an event")
         return tables
@@ -125,8 +125,10 @@ def _find_parts(path: Path) -> tuple[str, list[Path]]:
     names = {
         found[file][1] or path.resolve().stem if file in found else file.stem for file in files
     }
-    if len(files) == 1:
-        return names.pop(), files
+    if len(files) == 1:  # A lone part goes by its data's name only to find that item file.
+        name, (file,) = names.pop(), files
+        is_part = file.with_name(f"{name}.item").exists() and not file.with_suffix(".item").exists()
+        return name if is_part else file.stem, files
     train, valid, test = ([file for file in found if found[file][2] in part] for part in PARTS)
     if len(names) == len(train) == len(test) == 1 and len(valid) <= 1:
         return names.pop(), train + valid + test

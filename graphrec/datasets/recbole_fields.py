@@ -126,7 +126,7 @@ def _add_field(
 
 
 def _tokens(cells: pd.Series) -> pd.Series:
-    """A row for each value of a ``token_seq``: ``a b``, ``a b, c``, ``a b|c`` or ``'a, b', 'c'``."""
+    """A row for each value of cells like ``a b``, ``a b, c``, ``a b|c`` or ``'a, b', 'c'``."""
 
     def share(pattern: str) -> float:
         return float(cells.str.contains(pattern).sum()) / max(len(cells), 1)

@@ -58,7 +58,7 @@ class Xing(GraphDataset):
                 {
                     "user": as_ids(frame["user_id"]),
                     "item": as_ids(frame["item_id"]),
-                    "time": pd.to_numeric(frame["created_at"]),
+                    "time": frame["created_at"].astype("float64[pyarrow]"),
                 }
             ).dropna()
         tables = Tables(events.astype({"time": "int64"}))

@@ -94,6 +94,15 @@ def test_with_no_validation_part_the_test_part_is_kept(tmp_path):
     assert "no validation file" in dataset.labels.warnings[0]
 
 
+@pytest.mark.parametrize(("events", "items"), [("a.train", "a"), ("a_test", "a_test")])
+def test_a_lone_file_finds_its_items(events, items, tmp_path):
+    titles = "item_id:token\ttitle:token\nB1\tTea\n"
+    write(tmp_path, {f"{events}.inter": table(HEADER, *ROWS), f"{items}.item": titles})
+    dataset = RecBole(tmp_path)
+    assert (dataset.name, dataset.titles[0]) == (items, "Tea")
+    assert "split" not in dataset[0][INTERACTS]
+
+
 def test_several_datasets_in_a_folder(tmp_path):
     write(tmp_path, dict.fromkeys(["a.inter", "b.inter", "a.user"], table(HEADER, *ROWS)))
     with pytest.raises(GraphrecError, match=r"a\.inter, b\.inter\)\. Name the file"):
@@ -118,8 +127,10 @@ def test_a_row_with_too_many_cells_is_named(tmp_path):
 def test_amazon_fields(tmp_path):
     dataset = with_items(
         tmp_path,
-        "item_id:token title:token categories:token_seq price:float brand:token "
-        "also_buy:token_seq blurb:token_seq".split(),
+        (
+            *("item_id:token", "title:token", "categories:token_seq", "price:float"),
+            *("brand:token", "also_buy:token_seq", "blurb:token_seq"),
+        ),
         ("B1", '"Pen, 5"" long"', "'Arts, Crafts', \"Kids' Pens\"", 2.5, "Blue Ink", "B2 B9", ""),
         ("B2", "Ink", "'Arts, Crafts'", "nan", "nan", "B1", "It is the best ink there is."),
     )
