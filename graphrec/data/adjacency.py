@@ -5,8 +5,7 @@ from torch import Tensor
 from torch.nn import Buffer
 from torch.nn.functional import embedding_bag
 
-from graphrec.data.rows import is_sparse, lookup_or_zero
-from graphrec.data.shapes import shapes_are_fixed
+from graphrec.nn.embedding_table import by_rows, lookup_or_zero
 
 
 def counts_to_ptr(counts: Tensor) -> Tensor:
@@ -65,18 +64,21 @@ class Adjacency(torch.nn.Module):
         """The place in ``col`` of each given entry, or -1 where there is none."""
         return find(self._index("present"), row * self._width + col)
 
-    def pool(self, rows: Tensor, table: Tensor, mode: str = "mean") -> Tensor:
-        """The mean or sum of ``table`` over each row's columns; zero for an empty row."""
+    def pool(self, rows: Tensor, table: Tensor, mode: str = "mean", padded: bool = False) -> Tensor:
+        """The mean or sum of ``table`` over each row's columns; zero for an empty row.
+
+        With ``padded``, no shape depends on which rows they are.
+        """
         if self.max_degree == 1:
             return lookup_or_zero(table, self.padded(rows)[:, 0])
-        if shapes_are_fixed():
+        if padded:
             columns = self.padded(rows)
             total = lookup_or_zero(table, columns).sum(1)
             return total if mode == "sum" else total / (columns >= 0).sum(1, True).clamp(min=1)
         begin, end = self.ptr.index_select(0, rows), self.ptr[1:].index_select(0, rows)
         columns = self.col.index_select(0, ranges(begin, end)[1])
         offsets = counts_to_ptr(end - begin)[:-1]
-        return embedding_bag(columns, table, offsets, mode=mode, sparse=is_sparse(table))
+        return embedding_bag(columns, table, offsets, mode=mode, sparse=by_rows(table))
 
     def num_absent(self, rows: Tensor) -> Tensor:
         return self.num_cols - (self.ptr[rows + 1] - self.ptr[rows])
@@ -114,6 +116,17 @@ def find(sorted_keys: Tensor, keys: Tensor) -> Tensor:
         return torch.full_like(keys, -1)
     place = torch.searchsorted(sorted_keys, keys).clamp_(max=len(sorted_keys) - 1)
     return place.masked_fill_(sorted_keys[place] != keys, -1)
+
+
+def distinct(values: Tensor, padded: bool) -> tuple[Tensor, Tensor]:
+    """The sorted distinct ``values`` ``[N]``, and the place of each value among them.
+
+    With ``padded`` the repeats stay, and a value's place is that of its first copy.
+    """
+    if not padded:
+        return values.unique(return_inverse=True)
+    ordered = values.sort().values
+    return ordered, torch.searchsorted(ordered, values.contiguous())
 
 
 def uniform_below(bound: Tensor, generator: torch.Generator | None = None) -> Tensor:

@@ -1,6 +1,7 @@
-"""Users' events in CSR form, and the batches of queries that are cut from them."""
+"""The event store: named columns, sorted by user and time, with one row pointer."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import torch
@@ -8,45 +9,16 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from graphrec.data.adjacency import counts_to_ptr, ranges
-from graphrec.data.schema import INTERACTS, edges_of
-from graphrec.data.shapes import shapes_are_fixed
-
-
-@dataclass(frozen=True)
-class Queries:
-    """A batch of questions: what does this user, with this history, want at this time?
-
-    Histories run backwards: column 0 is the latest event, and padding comes last.
-    """
-
-    user: Tensor
-    """``[B]``; -1 for a user that the model never saw."""
-    time: Tensor
-    """``[B]`` int64 seconds."""
-    history: Tensor
-    """``[B, L]`` items. Padding holds some valid item, which must not reach the score."""
-    gap: Tensor
-    """``[B, L]`` int64 seconds from each event to the query."""
-    mask: Tensor
-    """``[B, L]``, true for real events. ``L`` is at least 1."""
-
-    def __len__(self) -> int:
-        return len(self.user)
-
-    def __getitem__(self, rows: Tensor | slice) -> "Queries":
-        return Queries(*(getattr(self, field.name)[rows] for field in fields(self)))
-
-    def latest(self, length: int) -> "Queries":
-        """The same queries with histories cut to ``length`` events."""
-        keep = slice(max(length, 1))
-        return Queries(
-            self.user, self.time, self.history[:, keep], self.gap[:, keep], self.mask[:, keep]
-        )
+from graphrec.data.queries import Queries
+from graphrec.data.schema import INTERACTS, edges_of, ties_of
 
 
 @dataclass(frozen=True)
 class Events:
-    """Events sorted by user and time. User ``u`` owns the positions ``[ptr[u], ptr[u + 1])``."""
+    """Events sorted by user and time. User ``u`` owns the positions ``[ptr[u], ptr[u + 1])``.
+
+    The columns of a sorted graph are views of its tensors, so the store costs no second copy.
+    """
 
     user: Tensor
     item: Tensor
@@ -55,36 +27,44 @@ class Events:
     start: Tensor
     """Where each event's basket starts. Its history is its user's positions before that."""
     num_items: int
+    columns: Mapping[str, Tensor] = field(default_factory=dict)
+    """Whatever else the events carry, such as ``rating``."""
+    timed: bool = True
+    """False where ``time`` only gives the order of a user's events. Every gap is then 0."""
 
     @classmethod
     def of(cls, graph: HeteroData, baskets: bool | None = None) -> "Events":
         """Reads a graph's events, and sorts them if they are out of order.
 
         Args:
-            baskets: Whether a user's events at one time are a basket, whose members stay out
-                of each other's histories. By default, if the graph's ``ties`` is ``together``.
+            baskets: Whether events form baskets, whose members stay out of each other's
+                histories. By default, if the graph's ``ties`` is ``together``. An event joins the
+                basket of its user's previous one if it has the same ``basket``, or follows within
+                the graph's ``basket_gap`` seconds, which is 0 by default.
         """
         (user, item), time = edges_of(graph, INTERACTS), graph[INTERACTS].time
-        step = user.diff()
+        columns, step = columns_of(graph), user.diff()
         if ((step < 0) | ((step == 0) & (time.diff() < 0))).any():
             order = event_order(user, time)
             user, item, time = user[order], item[order], time[order]
-        if baskets is None:
-            baskets = getattr(graph, "ties", None) == "together"
+            columns = {name: column[order] for name, column in columns.items()}
         start = torch.arange(len(user), device=user.device)
-        if baskets:
-            start = start.masked_fill(tied_with_previous(user, time), 0).cummax(0).values
+        if ties_of(graph) == "together" if baskets is None else baskets:
+            joins = time.diff() <= getattr(graph, "basket_gap", 0)
+            if (basket := columns.get("basket")) is not None:
+                joins |= (basket.diff() == 0) & (basket[1:] != -1)
+            start[1:].masked_fill_(joins & (user.diff() == 0), 0)
+            start = start.cummax(0).values
         ptr = counts_to_ptr(torch.bincount(user, minlength=graph["user"].num_nodes))
-        return cls(user, item, time, ptr, start, graph["item"].num_nodes)
+        timed = getattr(graph, "timed", True)
+        return cls(user, item, time, ptr, start, graph["item"].num_nodes, columns, timed)
 
     def __len__(self) -> int:
         return len(self.user)
 
     def to(self, device: torch.device) -> "Events":
-        user, item, time, ptr, start = (
-            tensor.to(device) for tensor in (self.user, self.item, self.time, self.ptr, self.start)
-        )
-        return Events(user, item, time, ptr, start, self.num_items)
+        own = {n: getattr(self, n).to(device) for n in ("user", "item", "time", "ptr", "start")}
+        return replace(self, **own, columns={n: c.to(device) for n, c in self.columns.items()})
 
     @property
     def depth(self) -> Tensor:
@@ -98,22 +78,32 @@ class Events:
 
     def queries(self, index: Tensor, length: int) -> Queries:
         """The queries that the events at ``index`` answer."""
-        return self.queries_before(self.user[index], self.start[index], self.time[index], length)
+        start = self.start[index]
+        return self.queries_before(self.user[index], start, self.time[start], length)
 
-    def queries_before(self, user: Tensor, end: Tensor, time: Tensor, length: int) -> Queries:
+    def queries_before(
+        self, user: Tensor, end: Tensor, time: Tensor, length: int, padded: bool = False
+    ) -> Queries:
         """Queries at ``time`` that read up to ``length`` of each user's positions below ``end``."""
         depth = end - self.ptr[user]
-        longest = self.longest if shapes_are_fixed() else int(depth.max())
+        longest = self.longest if padded else int(depth.max())
         back = torch.arange(max(min(length, longest), 1), device=user.device)
         mask = back < depth[:, None]
         position = ((end - 1)[:, None] - back).mul_(mask)
-        gap = (time[:, None] - self.time.take(position)).mul_(mask)
-        return Queries(user, time, self.item.take(position).mul_(mask), gap, mask)
+        gap = (time[:, None] - self.time.take(position)).clamp_(min=0).mul_(mask & self.timed)
+        history = self.item.take(position).mul_(mask)
+        return Queries(
+            user, time, history, gap, mask, position=position, columns=self.columns, padded=padded
+        )
 
-    def end_at(self, user: Tensor, time: int) -> Tensor:
-        """The position after each user's last event at or before ``time``."""
-        row, position = ranges(self.ptr[user], self.ptr[user + 1])
-        return self.ptr[user] + row[self.time[position] <= time].bincount(minlength=len(user))
+    def end_at(self, user: Tensor, time: int | Tensor) -> Tensor:
+        """The position after each user's last event at or before ``time``, by bisection."""
+        low, high = self.ptr[user], self.ptr[user + 1]
+        for _ in range(self.longest.bit_length()):
+            middle = (low + high) // 2
+            before = (self.time[middle.clamp(max=len(self) - 1)] <= time) & (middle < high)
+            low, high = torch.where(before, middle + 1, low), torch.where(before, high, middle)
+        return low
 
     def seen(self, user: Tensor, end: Tensor) -> tuple[Tensor, Tensor]:
         """All items at each user's positions below ``end``, as (place in ``user``, item)."""
@@ -147,6 +137,18 @@ class Events:
         """The share of events whose user had the item before."""
         distinct = len(torch.unique(self.user * self.num_items + self.item))
         return 1 - distinct / len(self) if len(self) else 0.0
+
+
+def columns_of(graph: HeteroData) -> dict[str, Tensor]:
+    """The events' own tensors but for their ends, their time and their part of a split."""
+    store = graph[INTERACTS]
+    return {
+        name: column
+        for name, column in store.items()
+        if name not in ("edge_index", "time", "split")
+        and isinstance(column, Tensor)
+        and column.shape[:1] == store.time.shape
+    }
 
 
 def tied_with_previous(user: Tensor, time: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """Names of the graph's edge types, and which of them are relations between items."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import torch
 from torch import Tensor
@@ -53,9 +54,9 @@ def ties_of(graph: HeteroData) -> str:
     return getattr(graph, "ties", "together")
 
 
-def settings_of(graph: HeteroData) -> dict[str, str | bool]:
+def settings_of(graph: HeteroData) -> dict[str, str | int]:
     """What the graph says about itself: ``ties``, ``timed``, ``category_attribute`` and so on."""
-    return {key: value for key, value in graph.stores[0].items() if isinstance(value, str | bool)}
+    return {key: value for key, value in graph.stores[0].items() if isinstance(value, str | int)}
 
 
 def edges_of(graph: HeteroData, edge_type: EdgeType) -> Tensor:
@@ -102,6 +103,11 @@ class Relations:
     @property
     def num_values(self) -> int:
         return self.offsets[-1]
+
+    @property
+    def value_blocks(self) -> tuple[int, ...]:
+        """The rows of a table of values: each attribute's number of them, or one spare row."""
+        return tuple(end - begin for begin, end in pairwise(self.offsets)) or (1,)
 
 
 def join(edge_indices: list[Tensor]) -> tuple[Tensor, Tensor, Tensor]:

@@ -23,7 +23,7 @@ COVERAGE_AT = 10
 
 
 def queries_per_call(num_candidates: int, device: torch.device) -> int:
-    queries, pairs = CALL_LIMITS[device.type]
+    queries, pairs = CALL_LIMITS.get(device.type, CALL_LIMITS["cpu"])
     return max(min(queries, pairs // num_candidates), 8)
 
 

@@ -12,10 +12,10 @@ from graphrec.data.split import check_held_out
 from graphrec.datasets.resolve import Data, load_data
 from graphrec.experiments.progress import Progress
 from graphrec.experiments.settings import Settings
+from graphrec.loader import Examples
 from graphrec.models import Model
 from graphrec.options import ModelConfig
 from graphrec.training import Trainer, seeded
-from graphrec.training.losses import RankingLoss
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Job:
         has_weights = bool(list(model.parameters()))
         if has_weights and config.epochs:
             events = Events.of(self.split.train_graph)
-            RankingLoss(model, events, bool(self.split.protocol.exclude_seen))
+            Examples(events, model.targets(self.split.train_graph), config)
         return has_weights
 
     def train(

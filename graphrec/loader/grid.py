@@ -5,60 +5,60 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from graphrec.data.adjacency import find
-from graphrec.data.shapes import distinct, shapes_are_fixed
+from graphrec.data import Queries
+from graphrec.data.adjacency import distinct, find
 
 
 class ScoreGrid:
     """Finds where an item stands among a query's candidates.
 
-    A candidate that a query lists twice has one cell, and :meth:`grid` copies its value. Under
-    fixed shapes, as many spare cells follow, which take the misses and are never read.
+    A candidate that a query lists twice has one cell, and :meth:`grid` copies its value. For a
+    padded batch, as many spare cells follow, which take the misses and are never read.
 
     Args:
         candidates: ``[B, C]``, or ``[C]`` shared by all queries.
     """
 
-    def __init__(self, candidates: Tensor, num_queries: int, num_items: int) -> None:
+    def __init__(self, queries: Queries, candidates: Tensor, num_items: int) -> None:
+        num_queries, self.padded = len(queries), queries.padded
         self.shape = (num_queries, candidates.size(-1))
         self.candidates, self.shared = candidates, candidates.dim() == 1
-        self.fixed = shapes_are_fixed()
         self.stride = num_items + 1  # One place more, for the item -1, which is never found.
         if self.shared:
             columns = torch.arange(len(candidates), device=candidates.device)
+            # [1 + items]: the column of each item, or -1. Of repeats, any one wins.
             self.column = candidates.new_full((self.stride,), -1)
             self.column[candidates + 1] = columns
+            # [C]: the column that holds each candidate's value.
             self.twin = self.column[candidates + 1]
-            self.distinct = not self.fixed and torch.equal(self.twin, columns)
+            self.distinct = not self.padded and torch.equal(self.twin, columns)
             self.size = num_queries * len(candidates)
         else:
             rows = torch.arange(num_queries, device=candidates.device)[:, None]
+            # [B * C]: a key for each (query, candidate). A cell is a distinct key's place.
             keys = (rows * self.stride + candidates).flatten()
-            self.keys, self.twin = distinct(keys)
+            self.keys, self.twin = distinct(keys, self.padded)
             self.size = len(self.keys)
 
     def __len__(self) -> int:
-        return 2 * self.size if self.fixed else self.size
+        return 2 * self.size if self.padded else self.size
 
     def find(self, row: Tensor, item: Tensor) -> tuple[Tensor, Tensor]:
         """The (query, item) pairs that are candidates: their flat places, and their cells.
 
-        ``row`` and ``item`` are both ``[N]``, or ``[N, 1]`` and ``[N, K]``. Under fixed shapes
+        ``row`` and ``item`` are both ``[N]``, or ``[N, 1]`` and ``[N, K]``. For a padded batch
         every pair is given, and one that is no candidate, or whose row is -1, has a spare cell.
         """
         if self.shared:
             found = self.column.index_select(0, item.flatten() + 1)
         else:
             found = find(self.keys, (row * self.stride + item).flatten())
-        if self.fixed:
-            row, every = (
-                row.expand(item.shape).flatten(),
-                torch.arange(len(found), device=row.device),
-            )
+        if self.padded:
+            row = row.expand(item.shape).flatten()
+            pair = torch.arange(len(found), device=row.device)
             cell = found + row * self.shape[1] if self.shared else found
-            return every, torch.where(
-                (found >= 0) & (row >= 0), cell, self.size + every % self.size
-            )
+            spare = self.size + pair % self.size  # Spread out, so that their sums do not contend.
+            return pair, torch.where((found >= 0) & (row >= 0), cell, spare)
         hit = (found >= 0).nonzero().squeeze(1)
         cell = found.index_select(0, hit)
         if self.shared:
@@ -82,12 +82,13 @@ class ScoreGrid:
             scores += self.grid(reduce(cell, len(self)))
             return
         edges = torch.arange(len(cell), dtype=torch.int32, device=cell.device)
-        target = edges.new_empty(self.size).scatter_(0, cell, edges).index_select(0, cell).long()
+        stand_in = edges.new_empty(self.size).scatter_(0, cell, edges)  # [B * C]
+        target = stand_in.index_select(0, cell).long()  # [E]
         scores.view(-1).index_add_(0, cell, reduce(target, len(cell)).flatten())
 
     def grid(self, values: Tensor) -> Tensor:
         """One value a cell, as ``[B, C]``."""
-        values = values[: self.size] if self.fixed else values
+        values = values[: self.size] if self.padded else values
         if not self.shared:
             return values.flatten().index_select(0, self.twin).view(self.shape)
         values = values.view(self.shape)

@@ -8,9 +8,8 @@ import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
-from graphrec.data import Events, Queries
-from graphrec.data.rows import embedding, lookup, lookup_or_zero
-from graphrec.data.shapes import shapes_are_fixed
+from graphrec.data import INTERACTS, Events, Queries
+from graphrec.nn.embedding_table import embedding, lookup, lookup_or_zero
 from graphrec.nn.products import large_linear
 from graphrec.options import ModelConfig
 
@@ -39,10 +38,12 @@ class Model(torch.nn.Module):
     """
 
     Config: ClassVar[type[ModelConfig]] = ModelConfig
-    learns_from_empty_histories: ClassVar[bool] = False
-    """Whether each user's first event is a training example too."""
+    reads: ClassVar[frozenset[str] | None] = None
+    """What it reads of a graph beyond events, links and item attributes: the names of event
+    columns, ``x``, ``edge_weight`` or ``user attributes``. ``fit`` says what else is left out."""
     calibrated: ClassVar[tuple[str, ...]] = ()
-    """The buffers that :meth:`calibrate` sets. A refitted model takes them over."""
+    """The buffers that :meth:`calibrate` sets, or whose scale the weights rely on. A model that
+    trains on with later events keeps them, and makes its other buffers afresh."""
     capturable = False
     """Whether a training step may be replayed from a CUDA graph. Then no shape and no branch in
     :meth:`score` or :meth:`auxiliary_loss` may depend on a tensor's values. A subclass must say
@@ -57,7 +58,7 @@ class Model(torch.nn.Module):
         """True during the config's ``pretrain_epochs``."""
         self.notes: list[str] = []
         """Choices that the model made for this data. They are shown, and saved with the run."""
-        self._catalogue: Tensor | None = None
+        self._frozen: tuple[Tensor, list[tuple[int, int]]] | None = None
 
     def score(self, queries: Queries, candidates: Tensor) -> Tensor:
         """Scores ``[B, C]`` of items that are per query ``[B, C]`` or shared ``[C]``."""
@@ -91,6 +92,10 @@ class Model(torch.nn.Module):
     def initialize(self, graph: HeteroData) -> None:
         """Sets weights from the training graph. It runs before training, and not on loading."""
 
+    def targets(self, graph: HeteroData) -> Tensor:
+        """The sorted positions, in ``Events.of(graph)``, of the events to learn to predict."""
+        return Events.of(graph).depth.nonzero().squeeze(1)
+
     def auxiliary_loss(self, batch_size: int, generator: torch.Generator) -> Tensor | None:
         """A term that is added to each step's ranking loss."""
         return None
@@ -113,32 +118,57 @@ class Model(torch.nn.Module):
         """What the model computes for each of ``items`` ``[N]`` alone, as ``[N, *]``."""
         raise NotImplementedError
 
-    def item_vectors(self, *items: Tensor) -> list[Tensor]:
-        """:meth:`encode_items` for several index tensors of any shape, once for each item."""
-        if self._catalogue is not None:
-            return [lookup(self._catalogue, index) for index in items]
+    def encode_padded(self, items: Tensor) -> Tensor:
+        """:meth:`encode_items` for a padded batch, where it needs another way to fix its shapes."""
+        return self.encode_items(items)
+
+    def item_vectors(self, *items: Tensor, padded: bool = False) -> list[Tensor]:
+        """:meth:`encode_items` for several index tensors of any shape, once for each item.
+
+        Args:
+            padded: The queries' ``padded``. Repeats are then encoded again, as they are on a GPU.
+        """
+        if (catalogue := self.catalogue()) is not None:
+            return [lookup(catalogue, index) for index in items]
         wanted = torch.cat([index.flatten() for index in items])
-        if not shapes_are_fixed():
+        if not padded and wanted.is_cpu:
             wanted, place = wanted.unique(return_inverse=True)
         elif len(wanted) > self.num_items:
             wanted, place = torch.arange(self.num_items, device=wanted.device), wanted
         else:
             place = torch.arange(len(wanted), device=wanted.device)
-        table, places = self.encode_items(wanted), place.split([i.numel() for i in items])
+        table = (self.encode_padded if padded else self.encode_items)(wanted)
+        places = place.split([index.numel() for index in items])
         return [lookup(table, p.view(i.shape)) for i, p in zip(items, places, strict=True)]
+
+    def catalogue(self) -> Tensor | None:
+        """What :meth:`freeze` encoded, unless a gradient is wanted or a weight has changed."""
+        if self._frozen is None or torch.is_grad_enabled() or torch.compiler.is_compiling():
+            return None
+        vectors, versions = self._frozen
+        return vectors if versions == self._versions() else None
 
     @torch.no_grad()
     def freeze(self) -> Self:
-        """Enters evaluation mode and encodes the catalogue once, until the mode is next set."""
+        """Enters evaluation mode, and encodes the catalogue once."""
         self.eval()
         if type(self).encode_items is not Model.encode_items:
             items = torch.arange(self.num_items, device=next(self.parameters()).device)
-            self._catalogue = torch.cat([self.encode_items(part) for part in items.split(16_384)])
+            vectors = torch.cat([self.encode_items(part) for part in items.split(16_384)])
+            self._frozen = vectors, self._versions()
         return self
 
+    def _versions(self) -> list[tuple[int, int]]:
+        return [(weight.data_ptr(), weight._version) for weight in self.parameters()]
+
     def train(self, mode: bool = True) -> Self:
-        self._catalogue = None
+        self._frozen = None
         return super().train(mode)
+
+
+def every_event(model: Model, graph: HeteroData) -> Tensor:
+    """``targets`` with each user's first event too, which teaches what to do with no history."""
+    return torch.arange(graph[INTERACTS].num_edges)
 
 
 def dot(query: Tensor, items: Tensor) -> Tensor:

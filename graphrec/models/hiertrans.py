@@ -156,9 +156,9 @@ class HierTrans(Model):
         self.categories = Adjacency(membership[0], membership[1], (self.num_items, count))
 
         width = config.dim * (2 if config.combine == "concat" else 1)
-        self.user = torch.nn.Parameter(torch.zeros(self.num_users, width))
+        self.user = embedding(self.num_users, width, std=0)
         self.item = embedding(self.num_items, config.dim)
-        self.item_bias = torch.nn.Parameter(torch.zeros(self.num_items))
+        self.item_bias = embedding(self.num_items, std=0)
         self.category = embedding(max(count, 1), config.dim)
         hidden = config.attention_dim if config.attention else None
         self.translation = AdaptiveTranslation(width, len(RELATIONS), hidden)
@@ -182,16 +182,19 @@ class HierTrans(Model):
             graph = CategoryRelations(complement, substitute, category)(graph)
         return Transitions()(graph)
 
-    def encode_items(self, items: Tensor) -> Tensor:
+    def encode_padded(self, items: Tensor) -> Tensor:
+        return self.encode_items(items, padded=True)
+
+    def encode_items(self, items: Tensor, padded: bool = False) -> Tensor:
         own, concat = lookup(self.item, items), self.config.combine == "concat"
         if self.pretraining or self.config.level == "item" or self.config.combine == "connection":
             return pad(own, (0, self.config.dim)) if concat else own
-        category = self.categories.pool(items, self.category)
+        category = self.categories.pool(items, self.category, padded=padded)
         return torch.cat([own, category], dim=1) if concat else own + category  # Eq. 3
 
     def score(self, queries: Queries, candidates: Tensor) -> Tensor:
         queries = queries.latest(1) if self.pretraining else queries
-        history, target = self.item_vectors(queries.history, candidates)
+        history, target = self.item_vectors(queries.history, candidates, padded=queries.padded)
         head, user = self._head(history, queries.mask), lookup_or_zero(self.user, queries.user)
         if self.pretraining:
             point = head + self.translation.shift + user

@@ -10,7 +10,6 @@ from graphrec.data.adjacency import Adjacency, counts_to_ptr
 from graphrec.data.gaps import gap_histogram, neighbour_gaps
 from graphrec.data.related import Related
 from graphrec.data.schema import join
-from graphrec.data.shapes import shapes_are_fixed
 from graphrec.loader.triplets import TripletSampler
 from graphrec.models.base import Model, Part, dot, embedding, lookup, lookup_or_zero
 from graphrec.models.kda_config import KDAConfig
@@ -60,7 +59,7 @@ class KDA(Model):
         self.user = embedding(self.num_users, config.dim)
         self.item = embedding(self.num_items, config.dim)
         self.item_bias = embedding(self.num_items)
-        self.value = embedding(num_values, config.dim)
+        self.value = embedding(relations.value_blocks, config.dim)
         self.no_value = embedding(config.dim)
         score = DistMult() if config.score_function == "distmult" else TransE()
         count = len(self.relation_names)
@@ -92,15 +91,15 @@ class KDA(Model):
             self.conv.decay.initialize(counts[: self.conv.decay.num_relations])
 
     def encode_items(self, items: Tensor) -> Tensor:
-        return self._keys(items, lookup(self.item, items)).transpose(0, 1)
+        return self._keys(items, lookup(self.item, items), False).transpose(0, 1)
 
-    def _keys(self, items: Tensor, target: Tensor) -> Tensor:
+    def _keys(self, items: Tensor, target: Tensor, padded: bool) -> Tensor:
         """What past items are matched with, for items ``[*, C]``, as ``[*, M, C, dim]``."""
-        if self._catalogue is None:
-            return self.conv.dense_keys(target, self._values(items))
-        return lookup(self._catalogue.flatten(0, 1), _rows(items, len(self.relation_names)))
+        if (catalogue := self.catalogue()) is None:
+            return self.conv.dense_keys(target, self._values(items, padded))
+        return lookup(catalogue.flatten(0, 1), _rows(items, len(self.relation_names)))
 
-    def _values(self, items: Tensor) -> Tensor | None:
+    def _values(self, items: Tensor, padded: bool) -> Tensor | None:
         """The mean value of items ``[*, C]`` for every relation, as ``[*, M, C, dim]``."""
         if not self.config.relation_values:
             return None
@@ -111,7 +110,9 @@ class KDA(Model):
         )  # The value None stands in for a link's.
         if not count:
             return links
-        own = self.item_values.pool(rows.flatten(), self.value).unflatten(0, rows.shape)
+        own = self.item_values.pool(rows.flatten(), self.value, padded=padded).unflatten(
+            0, rows.shape
+        )
         return torch.cat([links, own], dim=-3)
 
     def score(self, queries: Queries, candidates: Tensor) -> Tensor:
@@ -158,7 +159,7 @@ class KDA(Model):
     def _gap(self, queries: Queries) -> Tensor | None:
         if self.config.decay == "none":
             return None
-        ragged = self.config.execution == "batched" and not shapes_are_fixed()
+        ragged = self.config.execution == "batched" and not queries.padded
         return log_gap(queries.gap[queries.mask] if ragged else queries.gap, self.item.dtype)
 
     def _attend(self, context: Tensor) -> Tensor:
@@ -170,7 +171,9 @@ class KDA(Model):
         """Intensity times decay ``[B, L, M, C]``."""
         mask, gap = queries.mask, self._gap(queries)
         if self.config.intensity == "soft":
-            return self.conv.dense_match(history, self._keys(candidates, target), mask, gap)
+            return self.conv.dense_match(
+                history, self._keys(candidates, target, queries.padded), mask, gap
+            )
         related = pad(self.related(queries.history, candidates), (0, 0, 1, 0), value=True)
         related = (related & mask[:, :, None, None]).to(history.dtype)
         return (
@@ -181,7 +184,11 @@ class KDA(Model):
         self, queries: Queries, candidates: Tensor, history: Tensor, target: Tensor
     ) -> Tensor:
         """Message passing from each history event to each of its query's candidates."""
-        mask, gap, value = queries.mask, self._gap(queries), self._values(candidates)
+        mask, gap, value = (
+            queries.mask,
+            self._gap(queries),
+            self._values(candidates, queries.padded),
+        )
         (batch, length), width = mask.shape, target.size(-2)
         mask = mask[:, None].expand(-1, width, -1)
         row, column, back = mask.nonzero(as_tuple=True)

@@ -39,7 +39,7 @@ class OwnPop(Pop):
     Config = OwnPopConfig
 
     def score(self, queries: Queries, candidates: Tensor) -> Tensor:
-        cells = ScoreGrid(candidates, len(queries), self.num_items)
+        cells = ScoreGrid(queries, candidates, self.num_items)
         rows = torch.arange(len(queries), device=candidates.device)[:, None]
         cell = cells.find(rows, queries.history.masked_fill(~queries.mask, -1))[1]
         own = cells.grid(cell.bincount(minlength=len(cells)))
@@ -52,7 +52,7 @@ class RecentPop(Model):
     The score is the count's logarithm, so that old events still break ties.
     """
 
-    calibrated = ("choice",)
+    calibrated = ("choice", "rates")
 
     def __init__(self, config: ModelConfig, graph: HeteroData) -> None:
         super().__init__(config, graph)
@@ -72,7 +72,7 @@ class RecentPop(Model):
         self.choice.fill_(results.index(max(results)))
 
     def score(self, queries: Queries, candidates: Tensor) -> Tensor:
-        return self.trend(queries.time, candidates)[int(self.choice)].clamp(min=-1e6)
+        return self.trend(queries.cutoff, candidates)[int(self.choice)].clamp(min=-1e6)
 
     def explain(self, query: Queries, item: Tensor) -> list[Part]:
         return [Part("trend", self(query, item).item())]

@@ -2,6 +2,7 @@
 
 from graphrec.nn.adaptive_translation import AdaptiveTranslation
 from graphrec.nn.cross_relation_attention import CrossRelationAttention
+from graphrec.nn.embedding_table import EmbeddingTable
 from graphrec.nn.fourier_decay import FourierDecay, fourier_basis, log_gap
 from graphrec.nn.history_pooling import HistoryPooling
 from graphrec.nn.kge import DistMult, TransE
@@ -14,6 +15,7 @@ __all__ = [
     "AdaptiveTranslation",
     "CrossRelationAttention",
     "DistMult",
+    "EmbeddingTable",
     "FourierDecay",
     "HistoryPooling",
     "LinkedHistoryConv",

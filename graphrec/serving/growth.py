@@ -15,7 +15,7 @@ from graphrec.data.tables import build_graph
 from graphrec.errors import GraphrecError, printable
 from graphrec.io.own_tables import Table, add_items, add_relations, read_events
 from graphrec.io.tables import Tables
-from graphrec.models import Model
+from graphrec.models.growing import grown
 from graphrec.runs.run import Run
 from graphrec.training import seeded
 
@@ -43,9 +43,9 @@ def grow(run: Run, events: Table | None, items: Table | None, relations: Table |
     dropped = dict(Counter(run.labels.dropped) + Counter(labels.dropped))
     labels = Labels(labels.ids, titles, dropped, run.labels.filtered)
     metrics = {"measured_on": "the model before events, items or links were added"} | run.metrics
-    return replace(
-        run, model=_regrow(run.model, old, split), split=split, labels=labels, metrics=metrics
-    )
+    with seeded(0):
+        model = grown(run.model, split.train_graph)
+    return replace(run, model=model, split=split, labels=labels, metrics=metrics)
 
 
 def _union(old: HeteroData, new: HeteroData) -> HeteroData:
@@ -69,22 +69,3 @@ def _union(old: HeteroData, new: HeteroData) -> HeteroData:
         out[edge_type].edge_index = edges
     out[INTERACTS].time = torch.cat([old[INTERACTS].time, new[INTERACTS].time])
     return out
-
-
-def _regrow(model: Model, old: HeteroData, split: Split) -> Model:
-    """Each table keeps its rows. One named ``value`` follows the numbering of ``Relations``."""
-    with seeded(0):
-        grown = type(model)(model.config, split.train_graph)
-    for weight in grown.parameters():
-        weight.data.zero_()
-    before, after = (torch.tensor(Relations.of(graph).offsets) for graph in (old, split.graph))
-    value_rows = torch.arange(int(before[-1])) + (after - before)[:-1].repeat_interleave(
-        before.diff()
-    )
-    tables = grown.state_dict()
-    for name, table in model.state_dict().items():
-        if name == "value" and len(value_rows):
-            tables[name][value_rows] = table.cpu()
-        else:
-            tables[name][tuple(map(slice, table.shape))] = table.cpu()
-    return grown

@@ -36,7 +36,7 @@ def best_items(
     else:
         scores = checked_scores(model, queries, items, step)
     if seen is not None:
-        cells = ScoreGrid(items, len(queries), model.num_items).find(*seen)[1]
+        cells = ScoreGrid(queries, items, model.num_items).find(*seen)[1]
         scores.view(-1).index_fill_(0, cells, -torch.inf)
     items = items.expand(scores.shape)
     if shortlist:

@@ -1,43 +1,49 @@
 """One update of the weights: plain, replayed from a CUDA graph, or shared among processes."""
 
 import itertools
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
-from graphrec.data.shapes import fixed_shapes
-from graphrec.training.losses import RankingLoss
+from graphrec.loader import Examples, Loader
+from graphrec.models import Model
+from graphrec.training.losses import ranking_loss
 from graphrec.training.optimizer import Optimizer
 from graphrec.training.processes import Processes
 
+OLD_TORCH = torch.__version__ < "2.15"  # The CUDA tests run on torch 2.11.
 WARM_UP = 2  # Steps before a capture, in which Adam and CUDA's libraries make their state.
 
 
 class Objective(torch.nn.Module):
     """The ranking loss and the model's own, as the one module that DDP needs."""
 
-    def __init__(self, loss: RankingLoss, generator: torch.Generator) -> None:
+    def __init__(self, model: Model, loader: Loader, generator: torch.Generator) -> None:
         super().__init__()
-        self.model, self.loss, self.generator = loss.model, loss, generator
+        self.model, self.loader, self.generator = model, loader, generator
 
-    def forward(self, examples: Tensor, room: int | None = None) -> Tensor:
-        value = self.loss(examples, self.generator, room)
-        auxiliary = self.model.auxiliary_loss(len(examples), self.generator)
-        return value if auxiliary is None else value + auxiliary
+    def forward(self, plan: Tensor) -> Tensor:
+        batch = self.loader(plan, self.generator)
+        scores = self.model(batch.queries, batch.candidates)
+        loss = ranking_loss(scores, batch, self.model.config.loss)
+        auxiliary = self.model.auxiliary_loss(len(plan), self.generator)
+        return loss if auxiliary is None else loss + auxiliary
 
 
 class Steps:
-    """Takes a batch of examples, updates the weights, and returns the loss."""
+    """Takes a batch's rows of the plan, updates the weights, and returns the loss."""
 
     def __init__(self, objective: Objective, optimizer: Optimizer) -> None:
         self.objective, self.optimizer = objective, optimizer
 
-    def plan(self, order: Tensor) -> None:
-        """Sees an epoch's examples before its first step."""
+    def plan(self) -> tuple[Tensor, ...]:
+        """The batches of the next epoch."""
+        return self.objective.loader.plan(self.objective.generator)
 
-    def __call__(self, examples: Tensor) -> Tensor:
-        return self._descend(self.objective(examples))
+    def __call__(self, plan: Tensor) -> Tensor:
+        return self._descend(self.objective(plan))
 
     def _descend(self, loss: Tensor) -> Tensor:
         self.optimizer.step(loss)
@@ -50,75 +56,67 @@ class SharedSteps(Steps):
     def __init__(self, objective: Objective, optimizer: Optimizer, processes: Processes) -> None:
         super().__init__(objective, optimizer)
         self.processes = processes
-        self.parallel = DistributedDataParallel(
-            objective, broadcast_buffers=False, find_unused_parameters=True
-        )
+        unsynced: dict[str, Any] = {
+            "broadcast_buffers" if OLD_TORCH else "forward_sync_buffers": False
+        }
+        self.parallel = DistributedDataParallel(objective, find_unused_parameters=True, **unsynced)
 
-    def __call__(self, examples: Tensor) -> Tensor:
+    def __call__(self, plan: Tensor) -> Tensor:
         # An epoch's last batch may be shorter than the processes, and each must take a step.
-        own = examples[self.processes.rank % len(examples) :: self.processes.size]
+        own = plan[self.processes.rank % len(plan) :: self.processes.size]
         return self._descend(self.parallel(own))
 
 
-class FixedSteps(Steps):
-    """Steps in which the host never waits for the device."""
-
-    room = 0
-
-    def plan(self, order: Tensor) -> None:
-        self.room = max(self.room, self.objective.loss.room(order))
-
-    def __call__(self, examples: Tensor) -> Tensor:
-        with fixed_shapes():
-            return self._descend(self.objective(examples, self.room))
-
-
-class CapturedSteps(FixedSteps):
-    """Replays a step's several hundred small kernels as one CUDA graph."""
+class CapturedSteps(Steps):
+    """Replays the several hundred small kernels of a step on a padded batch as one CUDA graph."""
 
     def __init__(self, objective: Objective, optimizer: Optimizer, device: torch.device) -> None:
         super().__init__(objective, optimizer)
         self.stream = torch.cuda.Stream(device)
-        self.examples = objective.loss.begin.new_empty(objective.model.config.batch_size)
         self.graph: torch.cuda.CUDAGraph | None = None
         self.layout: list[int] = []
         self.warmed = 0
 
-    def plan(self, order: Tensor) -> None:
+    def plan(self) -> tuple[Tensor, ...]:
         """A graph holds shapes and addresses, so it is captured again when one has changed."""
-        super().plan(order)
-        model = self.objective.model
+        batches, model = super().plan(), self.objective.model
         tensors = itertools.chain(model.parameters(), model.buffers())
-        layout = [self.room, *(tensor.data_ptr() for tensor in tensors)]
+        layout = [self.objective.loader.target_slots, *(tensor.data_ptr() for tensor in tensors)]
         if layout != self.layout:
             self.layout, self.graph, self.warmed = layout, None, 0
+            self.rows = batches[0].clone()
+        return batches
 
-    def __call__(self, examples: Tensor) -> Tensor:
-        if len(examples) != len(self.examples):
-            return super().__call__(examples)
-        self.examples.copy_(examples)
+    def __call__(self, plan: Tensor) -> Tensor:
+        if len(plan) != len(self.rows):
+            return super().__call__(plan)
+        self.rows.copy_(plan)
         if self.warmed < WARM_UP:
             self.warmed += 1
             self.stream.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(self.stream):
-                self.loss = super().__call__(self.examples)
+                self.loss = super().__call__(self.rows)
             torch.cuda.current_stream().wait_stream(self.stream)
             return self.loss
         if self.graph is None:
             self.graph = torch.cuda.CUDAGraph()
-            self.graph.register_generator_state(self.objective.generator)
+            if OLD_TORCH:
+                self.graph.register_generator_state(self.objective.generator)
             with torch.cuda.graph(self.graph, stream=self.stream):
-                self.loss = super().__call__(self.examples)
+                self.loss = super().__call__(self.rows)
         self.graph.replay()
         return self.loss
 
 
-def steps_for(objective: Objective, processes: Processes) -> Steps:
+def steps_for(
+    model: Model, examples: Examples, exclude_seen: bool, lr: float, processes: Processes
+) -> Steps:
     """The fastest kind for this model and these devices, with a fresh optimizer."""
-    model, device = objective.model, processes.device
-    optimizer = Optimizer(model, sparse=device.type == "cpu" and processes.size == 1)
-    if processes.size > 1:
+    device, alone = processes.device, processes.size == 1
+    captured = alone and device.type == "cuda" and "capturable" in vars(type(model))
+    captured = captured and model.capturable
+    loader = Loader(examples, model.history_length, exclude_seen, captured, processes.size)
+    objective, optimizer = Objective(model, loader, torch.Generator(device)), Optimizer(model, lr)
+    if not alone:
         return SharedSteps(objective, optimizer, processes)
-    if device.type == "cuda" and "capturable" in vars(type(model)) and model.capturable:
-        return CapturedSteps(objective, optimizer, device)
-    return Steps(objective, optimizer)
+    return CapturedSteps(objective, optimizer, device) if captured else Steps(objective, optimizer)

@@ -4,9 +4,8 @@ from torch.testing import assert_close
 
 import graphrec
 from graphrec.models import MODELS
+from graphrec.nn.row_adam import RowAdam
 from graphrec.testing import random_graph
-from graphrec.training import optimizer
-from graphrec.training.optimizer import RowAdam
 
 
 def gradients(steps, chance):
@@ -45,13 +44,12 @@ def test_rows_end_near_dense_adams(chance, weight_decay):
     for dense.grad in gradients(1000, chance):
         rows.step(dense.grad.to_sparse(1))
         adam.step()
-    rows.catch_up()
+    rows.decay_idle()
     assert (sparse - dense).norm() < 0.1 * dense.norm()
 
 
 @pytest.mark.parametrize("name", [name for name in MODELS if "pop" not in name])
 def test_a_step_updates_no_whole_large_table(name, monkeypatch, tmp_path):
-    monkeypatch.setattr(optimizer, "SPARSE_FROM", 500)
     graph, sizes = random_graph(num_users=600, num_items=700, num_events=3000), set()
     step = torch.optim.Adam.step
 
@@ -60,14 +58,21 @@ def test_a_step_updates_no_whole_large_table(name, monkeypatch, tmp_path):
         return step(self)
 
     monkeypatch.setattr(torch.optim.Adam, "step", spy)
-    fitted = graphrec.fit(graph, name, epochs=1, pretrain_epochs=0, progress=False, device="cpu")
+    fitted = graphrec.fit(
+        graph, name, epochs=1, pretrain_epochs=0, row_updates_from=500, progress=False, device="cpu"
+    )
     assert not sizes & {600, 700}
     assert fitted.metrics["epochs"][0]["loss"] > 0
 
 
 def test_row_updates_resume_exactly(monkeypatch, tmp_path):
-    monkeypatch.setattr(optimizer, "SPARSE_FROM", 30)
-    options = {"epochs": 4, "patience": 4, "progress": False, "device": "cpu"}
+    options = {
+        "epochs": 4,
+        "patience": 4,
+        "row_updates_from": 30,
+        "progress": False,
+        "device": "cpu",
+    }
     unbroken = graphrec.fit(random_graph(), **options)
 
     def fail(self, epochs, *_):

@@ -6,20 +6,22 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from graphrec.data import Events, Split
-from graphrec.data.shapes import fixed_shapes
 from graphrec.experiments.job import build
+from graphrec.loader import Examples, Loader
 from graphrec.models import KDA, MODELS, HierTrans, Trail
 from graphrec.options import Protocol
 from graphrec.testing import random_graph
-from graphrec.training.losses import RankingLoss
+from graphrec.training.losses import ranking_loss
 from graphrec.training.optimizer import Optimizer
-from graphrec.training.steps import CapturedSteps, FixedSteps, Objective
+from graphrec.training.steps import CapturedSteps, Objective, Steps
 from tests.helpers import scrambled
 
 CASES = [
     *((model, {}) for model in MODELS.values() if "capturable" in vars(model)),
     (Trail, {"repeat_history": 30, "history": 3, "loss": "bpr"}),
     (Trail, {"shared_negatives": False, "negatives": 3}),
+    (Trail, {"horizon": 1e-4, "later_share": 0.5, "basket_share": 0.5, "repeat_history": 30}),
+    (KDA, {"horizon": 1e-4, "later_share": 0.5, "basket_share": 0.5}),
     (KDA, {"intensity": "hard", "decay": "weibull", "shared_negatives": True, "negatives": 9}),
     (KDA, KDA.Config.recipes["paper"]),
     (HierTrans, {"head": "attention", "shared_negatives": False, "negatives": 2}),
@@ -34,25 +36,29 @@ def objective_of(kind, options, ties, device="cpu"):
     options = options | {"batch_size": 16, "dropout": 0}
     options = {k: v for k, v in options.items() if k in kind.Config.model_fields}
     model = build(kind, kind.Config(**options), split).to(device)
-    loss = RankingLoss(model, Events.of(split.train_graph).to(device), exclude_seen=True)
-    return Objective(loss, torch.Generator(device))
+    events = Events.of(split.train_graph).to(device)
+    examples = Examples(events, model.targets(split.train_graph), model.config)
+    loader = Loader(examples, model.history_length, exclude_seen=True, padded=True)
+    return Objective(model, loader, torch.Generator(device))
 
 
 @pytest.mark.parametrize("ties", ["input", "together"])
 @pytest.mark.parametrize(("kind", "options"), CASES)
 def test_fixed_shapes_change_no_loss_or_gradient(kind, options, ties):
-    objective, examples = objective_of(kind, options, ties), torch.arange(3, 19)
-    model, loss = scrambled(objective.model, 0.1).train(), objective.loss
+    objective = objective_of(kind, options, ties)
+    model, loader = scrambled(objective.model, 0.1).train(), objective.loader
+    plan = loader.plan(objective.generator)[0]
+    loader.target_slots += 5
 
-    def result(room=None):
+    def result(padded):
         model.zero_grad()
-        value = loss(examples, torch.Generator().manual_seed(0), room)
+        loader.padded = padded
+        batch = loader(plan, torch.Generator().manual_seed(0))
+        value = ranking_loss(model(batch.queries, batch.candidates), batch, model.config.loss)
         value.backward()
         return value, {name: weight.grad for name, weight in model.named_parameters()}
 
-    expected = result()
-    with fixed_shapes():
-        assert_close(result(loss.room(examples) + 5), expected)
+    assert_close(result(padded=True), result(padded=False))
 
 
 class Waits(TorchDispatchMode):
@@ -90,13 +96,13 @@ class Waits(TorchDispatchMode):
 @pytest.mark.parametrize(("kind", "options"), CASES)
 def test_a_step_of_fixed_shape_reads_no_value(kind, options, ties):
     objective = objective_of(kind, options, ties)
-    steps = FixedSteps(objective, Optimizer(objective.model, sparse=False))
-    steps.plan(torch.arange(32))
+    steps = Steps(objective, Optimizer(objective.model, 1e-3))
+    first, second, *_ = steps.plan()
     for pretraining in {False, bool(objective.model.config.pretrain_epochs)}:
         objective.model.pretraining = pretraining
-        steps(torch.arange(16))
+        steps(first)
         with Waits() as waits:
-            steps(torch.arange(16, 32))
+            steps(second)
         assert waits.found == []
 
 
@@ -107,19 +113,16 @@ def test_cuda_replays_equal_plain_ones_and_never_wait(kind, options, ties):
     device, losses = torch.device("cuda"), []
     for captured in (False, True):
         objective = objective_of(kind, options, ties, device)
-        optimizer = Optimizer(objective.model, sparse=False)
+        optimizer = Optimizer(objective.model, 1e-3)
         steps = (
-            CapturedSteps(objective, optimizer, device)
-            if captured
-            else FixedSteps(objective, optimizer)
+            CapturedSteps(objective, optimizer, device) if captured else Steps(objective, optimizer)
         )
-        order = torch.arange(len(objective.loss), device=device)[:90]
-        steps.plan(order)
-        values = [steps(examples).clone() for examples in order.split(16)]
+        batches = steps.plan()[:6]
+        values = [steps(plan).clone() for plan in batches]
         objective.generator.manual_seed(1)
         torch.cuda.set_sync_debug_mode("error")
         try:
-            values += [steps(examples).clone() for examples in order.split(16)]
+            values += [steps(plan).clone() for plan in batches]
         finally:
             torch.cuda.set_sync_debug_mode("default")
         losses.append(torch.stack(values))

@@ -7,11 +7,12 @@ import graphrec
 from graphrec.data import INTERACTS, Events, Split
 from graphrec.data.schema import TEST, TRAIN
 from graphrec.evaluation import Evaluator
+from graphrec.loader import Examples, Loader
 from graphrec.models import Model
 from graphrec.options import ModelConfig
 from graphrec.testing import random_graph
 from graphrec.training import Trainer
-from graphrec.training.losses import RankingLoss
+from graphrec.training.losses import ranking_loss
 from tests.helpers import graph_of, rows_of
 
 
@@ -35,10 +36,13 @@ def test_losses_follow_their_definitions(kind, shared):
     model = Table(
         ModelConfig(loss=kind, shared_negatives=shared, negatives=5, batch_size=16), graph
     )
-    loss, rows, terms = RankingLoss(model, events, exclude_seen=True), rows_of(events), []
-    value = loss(torch.arange(16), torch.Generator().manual_seed(0))
-    targets = [rows[place][1] for place in loss.begin.tolist()]
-    for place, candidates in zip(loss.begin[:16].tolist(), model.candidates.tolist(), strict=True):
+    examples, generator = Examples(events, model.targets(graph), model.config), torch.Generator()
+    loader, rows, terms = Loader(examples, 20, exclude_seen=True), rows_of(events), []
+    plan = loader.plan(generator)[0]
+    batch = loader(plan, generator)
+    value = ranking_loss(model(batch.queries, batch.candidates), batch, kind)
+    targets = [rows[place][1] for place in examples.begin.tolist()]
+    for place, candidates in zip(plan[:, 0].tolist(), model.candidates.tolist(), strict=True):
         user, target, _ = rows[place]
         score = model.table[user].tolist()
         if shared:
@@ -58,8 +62,8 @@ def test_losses_follow_their_definitions(kind, shared):
 
 def test_a_basket_is_one_example():
     graph = graph_of([(0, 0, 1), (0, 1, 2), (0, 2, 2), (0, 3, 2), (0, 4, 3)], "together")
-    loss = RankingLoss(Table(ModelConfig(), graph), Events.of(graph), exclude_seen=True)
-    assert (loss.begin.tolist(), loss.end.tolist()) == ([1, 4], [4, 5])
+    examples = Examples(Events.of(graph), Table(ModelConfig(), graph).targets(graph), ModelConfig())
+    assert (examples.begin.tolist(), examples.size.tolist()) == ([1, 4], [3, 1])
 
 
 @pytest.mark.parametrize("averaging", [0, 1])
@@ -80,7 +84,9 @@ def test_weights_after_three_epochs_ignore_held_out_events(name, kind, monkeypat
     changed[INTERACTS].edge_index[1, part != TRAIN] = 39
     changed[INTERACTS].time[part == TEST] += 10**8
     one, other = (
-        graphrec.fit(g, name, epochs=3, split=kind, progress=False, device="cpu").model.state_dict()
+        graphrec.fit(
+            g, name, epochs=3, split=kind, refit=False, progress=False, device="cpu"
+        ).model.state_dict()
         for g in (graph, changed)
     )
     torch.testing.assert_close(one, other, rtol=0, atol=0)

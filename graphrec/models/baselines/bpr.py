@@ -1,12 +1,11 @@
 """BPR: Rendle et al., "BPR: Bayesian Personalized Ranking from Implicit Feedback", UAI 2009."""
 
-import torch
 from pydantic import PositiveInt
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from graphrec.data import Queries
-from graphrec.models.base import Model, dot, dropout, embedding, lookup, lookup_or_zero
+from graphrec.models.base import Model, dot, dropout, embedding, every_event, lookup, lookup_or_zero
 from graphrec.models.baselines.config import BaselineConfig
 
 
@@ -29,13 +28,13 @@ class BPR(Model):
 
     Config = BPRConfig
     capturable = True
-    learns_from_empty_histories = True
+    targets = every_event
 
     def __init__(self, config: BPRConfig, graph: HeteroData) -> None:
         super().__init__(config, graph)
         self.user = embedding(self.num_users, config.dim)
         self.item = embedding(self.num_items, config.dim)
-        self.item_bias = torch.nn.Parameter(torch.zeros(self.num_items))
+        self.item_bias = embedding(self.num_items, std=0)
 
     def score(self, queries: Queries, candidates: Tensor) -> Tensor:
         user = dropout(lookup_or_zero(self.user, queries.user), self.config.dropout, self.training)

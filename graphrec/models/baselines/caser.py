@@ -50,7 +50,7 @@ class Caser(Model):
         self.user = embedding(self.num_users, dim)
         self.past = embedding(self.num_items, dim)
         self.item = embedding(self.num_items, 2 * dim)
-        self.item_bias = torch.nn.Parameter(torch.zeros(self.num_items))
+        self.item_bias = embedding(self.num_items, std=0)
         self.horizontal = torch.nn.ModuleList(
             Linear(dim * height, config.horizontal_filters) for height in heights
         )

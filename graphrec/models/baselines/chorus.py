@@ -16,7 +16,7 @@ from graphrec.data.adjacency import Adjacency
 from graphrec.data.related import Related
 from graphrec.data.schema import attribute_edges, category_of
 from graphrec.loader.triplets import TripletSampler
-from graphrec.models.base import Model, dot, dropout, embedding, lookup, lookup_or_zero
+from graphrec.models.base import Model, dot, dropout, embedding, every_event, lookup, lookup_or_zero
 from graphrec.models.baselines.blocks import in_blocks
 from graphrec.models.baselines.config import BaselineConfig
 from graphrec.nn import TransE
@@ -66,7 +66,7 @@ class Chorus(Model):
 
     Config = ChorusConfig
     capturable = True
-    learns_from_empty_histories = True
+    targets = every_event
 
     def __init__(self, config: ChorusConfig, graph: HeteroData) -> None:
         super().__init__(config, graph)
@@ -89,8 +89,8 @@ class Chorus(Model):
         self.user_bias = torch.nn.Parameter(torch.zeros(config.dim))
         # Pre-training alone sets `item`. Adam's steps on `item_change` are scaled by lr_scale.
         self.item = embedding(self.num_items, config.dim)
-        self.item_change = torch.nn.Parameter(torch.zeros(self.num_items, config.dim))
-        self.item_bias = torch.nn.Parameter(torch.zeros(self.num_items))
+        self.item_change = embedding(self.num_items, config.dim, std=0)
+        self.item_bias = embedding(self.num_items, std=0)
         self.relation = embedding(len(self.kernels), config.dim)
         # Logarithms of each relation's three kernel parameters: for all items, and by category.
         self.kernel_bias = torch.nn.Parameter(torch.zeros(3 * len(self.kernels)))
@@ -108,7 +108,10 @@ class Chorus(Model):
         with torch.no_grad():
             pretrained = lookup(self.item, candidates)
         base = dot(user, pretrained + self.config.lr_scale * lookup(self.item_change, candidates))
-        logs = self.categories.pool(candidates.flatten(), self.kernel) + self.kernel_bias
+        logs = (
+            self.categories.pool(candidates.flatten(), self.kernel, padded=queries.padded)
+            + self.kernel_bias
+        )
         shapes = logs.t().clamp(-5, 5).exp().reshape(-1, 3, *candidates.shape)
         gaps, found = self._latest_related(queries, candidates, base.dtype)
         out = base + lookup(self.item_bias, candidates)

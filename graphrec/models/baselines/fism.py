@@ -3,7 +3,6 @@ KDD 2013."""
 
 from typing import ClassVar
 
-import torch
 from pydantic import Field
 from torch import Tensor
 from torch_geometric.data import HeteroData
@@ -37,7 +36,7 @@ class FISM(Model):
         super().__init__(config, graph)
         self.past = embedding(self.num_items, config.dim)
         self.item = embedding(self.num_items, config.dim)
-        self.item_bias = torch.nn.Parameter(torch.zeros(self.num_items))
+        self.item_bias = embedding(self.num_items, std=0)
 
     def score(self, queries: Queries, candidates: Tensor) -> Tensor:
         real = queries.mask.to(self.past.dtype)

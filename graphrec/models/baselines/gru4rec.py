@@ -1,7 +1,6 @@
 """GRU4Rec: Hidasi et al., "Session-based Recommendations with Recurrent Neural Networks",
 ICLR 2016, with the shared item table of Hidasi and Karatzoglou, CIKM 2018."""
 
-import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
@@ -29,7 +28,7 @@ class GRU4Rec(Model):
     def __init__(self, config: GRU4RecConfig, graph: HeteroData) -> None:
         super().__init__(config, graph)
         self.item = embedding(self.num_items, config.dim)
-        self.item_bias = torch.nn.Parameter(torch.zeros(self.num_items))
+        self.item_bias = embedding(self.num_items, std=0)
         self.gru = HistoryGRU(config.dim, config.dim)
 
     def score(self, queries: Queries, candidates: Tensor) -> Tensor:

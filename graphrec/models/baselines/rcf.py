@@ -66,10 +66,10 @@ class RCF(Model):
 
         self.user = embedding(self.num_users, dim)
         self.item = embedding(self.num_items, dim, std=0.1)
-        self.item_bias = torch.nn.Parameter(torch.zeros(self.num_items))
+        self.item_bias = embedding(self.num_items, std=0)
         self.relation = embedding(count, dim, std=0.1)
         self.relation.data += 1  # DistMult then starts as the inner product that the score uses.
-        self.value = embedding(max(relations.num_values, 1), dim)
+        self.value = embedding(relations.value_blocks, dim)
         self.type_attention = Sequential(Linear(dim, hidden), ReLU(), Linear(hidden, 1, bias=False))
         # Each type's layer on [candidate; past item; value], as three matrices.
         self.pair_weight = embedding(count, 3, dim, hidden, std=dim**-0.5)

@@ -38,6 +38,7 @@ class TransFM(Model):
     """
 
     Config = TransFMConfig
+    calibrated = ("period",)
     capturable = True
 
     def __init__(self, config: TransFMConfig, graph: HeteroData) -> None:
@@ -52,8 +53,8 @@ class TransFM(Model):
         self.user = embedding(self.num_users, config.dim)
         self.time = embedding(2, config.dim)
         self.item = embedding(self.num_items, 2 * config.dim)  # v, then v'
-        self.item_bias = torch.nn.Parameter(torch.zeros(self.num_items))
-        self.value = embedding(max(relations.num_values, 1), 2 * config.dim + 1)  # v, v', w
+        self.item_bias = embedding(self.num_items, std=0)
+        self.value = embedding(relations.value_blocks, 2 * config.dim + 1)  # v, v', w
 
     @property
     def history_length(self) -> int:
@@ -64,11 +65,14 @@ class TransFM(Model):
         total = dropout((x[..., None] * point).sum(1), self.config.dropout, self.training)
         square = (x * point.square().sum(2)).sum(1, True)
         query = torch.cat([2 * total, -square, -x.sum(1, True), torch.ones_like(square)], dim=1)
-        return dot(query, self.item_vectors(candidates)[0])
+        return dot(query, self.item_vectors(candidates, padded=queries.padded)[0])
 
-    def encode_items(self, items: Tensor) -> Tensor:
+    def encode_padded(self, items: Tensor) -> Tensor:
+        return self.encode_items(items, padded=True)
+
+    def encode_items(self, items: Tensor, padded: bool = False) -> Tensor:
         """The sums of x v, x and x |v|^2 over a candidate's features, then its own terms."""
-        x, vector, shift, own = self._features(items)
+        x, vector, shift, own = self._features(items, padded)
         point = vector + shift
         for b in range(1, x.size(1)):
             distance = (point[:, :b] - vector[:, b, None]).square().sum(2)
@@ -76,12 +80,12 @@ class TransFM(Model):
         sums = torch.stack([x.sum(1), vector.square().sum((1, 2)), own], dim=1)
         return torch.cat([vector.sum(1), sums], dim=1)
 
-    def _features(self, items: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    def _features(self, items: Tensor, padded: bool) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """x ``[N, F]``, v and v' ``[N, F, dim]``, and the linear term ``[N]``. Absent is zero."""
         linear, rows = lookup(self.item_bias, items), [lookup(self.item, items)]
         present = [torch.ones_like(linear)]
         for values in self.attributes:
-            pooled = values.pool(items, self.value)
+            pooled = values.pool(items, self.value, padded=padded)
             rows.append(pooled[:, :-1])
             present.append((values.num_absent(items) < values.num_cols).to(linear.dtype))
             linear = linear + pooled[:, -1]
@@ -90,7 +94,7 @@ class TransFM(Model):
 
     def _context(self, queries: Queries) -> tuple[Tensor, Tensor]:
         """x and v + v' of the query's features."""
-        x, vector, shift, _ = self._features(queries.history[:, 0])
+        x, vector, shift, _ = self._features(queries.history[:, 0], queries.padded)
         weights = [torch.ones_like(x[:, :1]), x * queries.mask[:, :1]]
         points = [lookup_or_zero(self.user, queries.user)[:, None], vector + shift]
         if self.config.time_context:

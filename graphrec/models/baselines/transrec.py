@@ -34,9 +34,9 @@ class TransRec(Model):
 
     def __init__(self, config: TransRecConfig, graph: HeteroData) -> None:
         super().__init__(config, graph)
-        self.user = torch.nn.Parameter(torch.zeros(self.num_users, config.dim))
+        self.user = embedding(self.num_users, config.dim, std=0)
         self.item = embedding(self.num_items, config.dim)
-        self.item_bias = torch.nn.Parameter(torch.zeros(self.num_items))
+        self.item_bias = embedding(self.num_items, std=0)
         self.shift = torch.nn.Parameter(torch.zeros(config.dim))
 
     @property

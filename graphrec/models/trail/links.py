@@ -8,10 +8,9 @@ from torch.nn import Buffer
 from torch.nn.functional import embedding_bag
 
 from graphrec.data.adjacency import Adjacency, counts_to_ptr, uniform_below
-from graphrec.data.rows import is_sparse, lookup
 from graphrec.data.schema import Relations, join
-from graphrec.data.shapes import shapes_are_fixed
 from graphrec.loader.grid import ScoreGrid
+from graphrec.nn.embedding_table import by_rows, lookup
 
 
 class Links(torch.nn.Module):
@@ -45,7 +44,7 @@ class Links(torch.nn.Module):
         Args:
             item, query: ``[N]`` the item and the query of each event.
         """
-        if shapes_are_fixed():  # A popular item has more links than a query has candidates.
+        if cells.padded:  # A popular item has more links than a query has candidates.
             neighbour = cells.items()[query]
             entry = self.adjacency.find(item[:, None], neighbour)
             hit, cell = cells.find(query[:, None], torch.where(entry >= 0, neighbour, -1))
@@ -65,11 +64,11 @@ class Links(torch.nn.Module):
 
     def hop(self, table: Tensor, items: Tensor) -> Tensor:
         """One degree-normalised step of ``table`` over the links, for ``items``."""
-        if is_sparse(table):
+        if not torch.is_grad_enabled():
+            return self._sum(table, items)
+        if by_rows(table):
             return self._sum(table.detach(), items) + self._drawn_gradient(table, items)
-        if torch.is_grad_enabled():
-            return lookup(_Hop.apply(table, self), items)
-        return self._sum(table, items)
+        return lookup(_Hop.apply(table, self), items)
 
     def _sum(self, table: Tensor, items: Tensor | None = None) -> Tensor:
         """The step for ``items``, or for all."""

@@ -11,10 +11,9 @@ from torch.nn.functional import pad
 from torch_geometric.data import HeteroData
 
 from graphrec.data import Events, Queries, Relations
-from graphrec.data.shapes import real_cells, shapes_are_fixed
 from graphrec.data.split import MAX_REPEAT_SHARE
 from graphrec.loader.grid import ScoreGrid
-from graphrec.models.base import Model, Part, dot, dropout, embedding, lookup
+from graphrec.models.base import Model, Part, dot, dropout, embedding, every_event, lookup
 from graphrec.models.trail.links import Links
 from graphrec.models.trail.mined_links import MinedLinks
 from graphrec.models.trail.trend import TrendIndex, decay_rates
@@ -71,14 +70,14 @@ class History(NamedTuple):
     """A batch's real events ``[N]``, and what the model makes of them."""
 
     query: Tensor
-    """Under fixed shapes the padding is among the events, and its query is -1."""
+    """In a padded batch the padding is among the events, and its query is -1."""
     back: Tensor
     item: Tensor
     state: Tensor
     """``[N, dim]``, from which the gates are read."""
     taste: Tensor
     """``[B, dim]``"""
-    mood: Tensor
+    context: Tensor
     """``[B, dim + TIME_FEATURES]``: the taste without dropout, and the latest event's age."""
 
 
@@ -102,7 +101,8 @@ class Trail(Model):
     """score = taste + links + mined links + repeats + shared attributes + trend + bias."""
 
     Config = TrailConfig
-    learns_from_empty_histories = True
+    calibrated = ("rates", "gap_range")
+    targets = every_event
 
     def __init__(self, config: TrailConfig, graph: HeteroData) -> None:
         super().__init__(config, graph)
@@ -114,8 +114,8 @@ class Trail(Model):
         self.observe(events)
 
         self.item = embedding(self.num_items, dim, std=0.02)
-        self.item_bias = torch.nn.Parameter(torch.zeros(self.num_items))
-        self.value = embedding(max(relations.num_values, 1), dim, std=0.02)
+        self.item_bias = embedding(self.num_items, std=0)
+        self.value = embedding(relations.value_blocks, dim, std=0.02)
         self.position = embedding(config.history, 2 * dim, std=0.3)
         self.age = Linear(TIME_FEATURES, 2 * dim)
         self.norm = torch.nn.LayerNorm(dim)
@@ -160,48 +160,49 @@ class Trail(Model):
     def observe(self, events: Events) -> None:
         self.counts = TrendIndex(events, self.rates)
 
-    def encode_items(self, items: Tensor) -> Tensor:
-        out = lookup(self.item, items) + self.values.of_item.pool(items, self.value, "sum")
+    def encode_padded(self, items: Tensor) -> Tensor:
+        return self.encode_items(items, padded=True)
+
+    def encode_items(self, items: Tensor, padded: bool = False) -> Tensor:
+        out = lookup(self.item, items) + self.values.of_item.pool(items, self.value, "sum", padded)
         return (
             out + self.links.hop(self.item, items) if self.config.hop and len(self.links) else out
         )
 
     def score(self, queries: Queries, candidates: Tensor) -> Tensor:
         history, target = self._read(queries, candidates)
-        cells = ScoreGrid(candidates, len(queries), self.num_items)
+        cells = ScoreGrid(queries, candidates, self.num_items)
         out = self._dense(queries, history, candidates, target)
         for route in self._routes(queries, history, cells):
             cells.add(out, route.edge_index[1], route.send)
         if self.config.shared_values and len(self.values):
-            event, value, weight = self._value_weights(history)
+            event, value, weight = self._value_weights(history, queries.padded)
             query = history.query[event]
-            out += self.values.spread(
-                weight * (query >= 0), query.relu(), value, candidates, len(queries)
-            )
+            out += self.values.spread(weight * (query >= 0), query.relu(), value, cells)
         return out
 
     def _dense(self, queries: Queries, history: History, items: Tensor, target: Tensor) -> Tensor:
         """Taste, bias and trend. For queries at one time, they are a single matrix product."""
-        time, bias = queries.time, lookup(self.item_bias, items)
+        time, bias = queries.cutoff, lookup(self.item_bias, items)
         if not self.config.trend:
             return dot(history.taste, target) + bias
-        if self.training or items.dim() == 2 or bool((time != time[0]).any()):
+        if self.training or queries.padded or items.dim() == 2 or bool((time != time[0]).any()):
             return dot(history.taste, target) + bias + self._trend(queries, history, items)
-        gates, features = self.trend.factors(history.mood, self.counts(time[:1], items)[:, 0])
+        gates, features = self.trend.factors(history.context, self.counts(time[:1], items)[:, 0])
         left = pad(torch.cat([history.taste, gates], dim=1), (0, 1), value=1)
         return dot(left, torch.cat([target, features, bias[:, None]], dim=1))
 
     def _read(self, queries: Queries, candidates: Tensor) -> tuple[History, Tensor]:
         """Encodes the histories. Also returns the candidates' vectors, which share the work."""
         queries, rate = queries.latest(self.config.history), self.config.dropout
-        query, back = real_cells(queries.mask)
+        query, back = queries.events()
         item, shape = queries.history[query, back], queries.mask.shape
-        vector, target = self.item_vectors(item, candidates)
+        vector, target = self.item_vectors(item, candidates, padded=queries.padded)
         position = lookup(self.position, back).chunk(2, dim=1)
         age = self.age(self._time_features(queries.gap[query, back])).chunk(2, dim=1)
         token = self.norm(position[0].add(vector, alpha=4).add_(age[0], alpha=0.5))
         token = dropout(token, rate, self.training)
-        pooled = self.pool(token.view(*shape, -1) if shapes_are_fixed() else token, queries.mask)
+        pooled = self.pool(token.view(*shape, -1) if queries.padded else token, queries.mask)
         taste = dropout(pooled, rate, self.training)
         state = self.state(
             (position[1] + age[1]).add_(token + lookup(taste, query.relu()), alpha=0.3)
@@ -225,7 +226,7 @@ class Trail(Model):
             yield Route("mined", self.mined_conv, back, state, *edges)
         if self.config.repeat_history:
             queries = queries.latest(self.config.repeat_history)
-            query, back = real_cells(queries.mask)
+            query, back = queries.events()
             hit, cell = cells.find(query, queries.history[query, back])
             query, back = query[hit], back[hit]
             depth = torch.stack([back, queries.mask.sum(1)[query]], dim=1).to(taste.dtype).log1p()
@@ -234,16 +235,18 @@ class Trail(Model):
             edge_index = torch.stack([torch.arange(len(cell), device=cell.device), cell])
             yield Route("repeat", self.repeat_conv, back, state, edge_index, None)
 
-    def _value_weights(self, history: History) -> tuple[Tensor, Tensor, Tensor]:
+    def _value_weights(
+        self, history: History, padded: bool = False
+    ) -> tuple[Tensor, Tensor, Tensor]:
         """Each value of each event's item, as (event, value, weight)."""
-        event, value = self.values(history.item)
+        event, value = self.values(history.item, padded)
         gates = self.value_gate(history.state).view(-1, 2)
         row = event * len(self.values.kinds) + self.values.attribute[value]
         level, slope = lookup(gates, row).unbind(1)
         return event, value, level + 0.3 * slope * self.values.rarity[value]
 
     def _trend(self, queries: Queries, history: History, candidates: Tensor) -> Tensor:
-        return self.trend(history.mood, self.counts(queries.time, candidates))
+        return self.trend(history.context, self.counts(queries.cutoff, candidates))
 
     def explain(self, query: Queries, item: Tensor) -> list[Part]:
         """Parts that add up to the score."""
@@ -254,7 +257,7 @@ class Trail(Model):
         ]
         if self.config.trend:
             parts.append(Part("trend", self._trend(query, history, item).item()))
-        routes = self._routes(query, history, ScoreGrid(item, 1, self.num_items))
+        routes = self._routes(query, history, ScoreGrid(query, item, self.num_items))
         for kind, conv, back, state, edge_index, edge_attr in routes:
             total, (_, share) = conv((state, None), edge_index, edge_attr, (len(state), 1), True)
             for edge, event in enumerate(back[edge_index[0]].tolist()):

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 from torch.nn import Buffer
 
-from graphrec.data.adjacency import Adjacency
+from graphrec.data.adjacency import Adjacency, distinct
 from graphrec.data.schema import Relations, join
-from graphrec.data.shapes import distinct, shapes_are_fixed
+from graphrec.loader.grid import ScoreGrid
 
 
 class Values(torch.nn.Module):
@@ -25,16 +25,15 @@ class Values(torch.nn.Module):
     def __len__(self) -> int:
         return len(self.of_item.col)
 
-    def forward(self, items: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, items: Tensor, padded: bool = False) -> tuple[Tensor, Tensor]:
         """Every value of ``items`` ``[N]``, as (place in ``items``, value).
 
-        Under fixed shapes each item has as many, and those that it lacks are -1.
+        With ``padded`` each item has as many, and those that it lacks are -1.
         """
-        if shapes_are_fixed():
-            value = self.of_item.padded(items)
-            return torch.arange(value.numel(), device=items.device) // value.size(
-                1
-            ), value.flatten()
+        if padded:
+            value = self.of_item.padded(items)  # [N, K]
+            place = torch.arange(value.numel(), device=items.device) // value.size(1)
+            return place, value.flatten()
         place, entry = self.of_item.entries(items)
         return place, self.of_item.col.index_select(0, entry)
 
@@ -43,29 +42,25 @@ class Values(torch.nn.Module):
         attribute = int(self.attribute[value])
         return self.kinds[attribute], value - self.offsets[attribute]
 
-    def spread(
-        self, weight: Tensor, query: Tensor, value: Tensor, candidates: Tensor, num_queries: int
-    ) -> Tensor:
+    def spread(self, weight: Tensor, query: Tensor, value: Tensor, cells: ScoreGrid) -> Tensor:
         """For each query and candidate, the sum of the query's weights on the candidate's values.
 
         Shapes:
-            - input: ``weight``, ``query`` and ``value`` ``[N]``;
-              ``candidates`` ``[C]`` or ``[B, C]``
+            - input: ``weight``, ``query`` and ``value`` ``[N]``
             - output: ``[B, C]``
         """
-        used, row = distinct(value)
-        table = weight.new_zeros((len(used) + 1) * num_queries)  # The last row stays zero.
+        candidates, (num_queries, width) = cells.candidates, cells.shape
+        used, row = distinct(value, cells.padded)
+        # [(used + 1) * B]: each query's weight on each used value. The last row stays zero.
+        table = weight.new_zeros((len(used) + 1) * num_queries)
         table.index_add_(0, row * num_queries + query, weight)
+        # [1 + values]: each value's row of that table. Place 0 is for padding's value, -1.
         row_of = used.new_full((self.of_item.num_cols + 1,), len(used))
         row_of.scatter_(0, value + 1, row)[:1].fill_(len(used))
-        candidate, value = self(candidates.flatten())
+        candidate, value = self(candidates.flatten(), cells.padded)
         row = row_of.index_select(0, value + 1)
-        if candidates.dim() == 1:
+        if cells.shared:
             rows = table.view(-1, num_queries).index_select(0, row)
-            return rows.new_zeros(len(candidates), num_queries).index_add_(0, candidate, rows).t()
-        cells = table.index_select(0, row * num_queries + candidate // candidates.size(1))
-        return (
-            cells.new_zeros(candidates.numel())
-            .index_add_(0, candidate, cells)
-            .view(candidates.shape)
-        )
+            return rows.new_zeros(width, num_queries).index_add_(0, candidate, rows).t()
+        own = table.index_select(0, row * num_queries + candidate // width)
+        return own.new_zeros(candidates.numel()).index_add_(0, candidate, own).view(cells.shape)

@@ -1,0 +1,171 @@
+"""The batch of a training step: queries, candidates, and where the targets stand among them."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from graphrec.data import Queries
+from graphrec.data.adjacency import Adjacency, distinct, ranges
+from graphrec.loader.examples import Examples, Field
+from graphrec.loader.grid import ScoreGrid
+
+
+class Batch(NamedTuple):
+    """``B`` queries with ``C`` candidates each, among which stand ``N`` targets."""
+
+    queries: Queries
+    candidates: Tensor
+    """``[B, C]``, or ``[C]`` where the queries share them."""
+    row: Tensor
+    """``[N]`` each target's query."""
+    column: Tensor
+    """``[N]`` each target's place among its query's candidates."""
+    barred: Tensor
+    """``[B, C]``, true for a candidate that is no negative: a target, a seen item or a repeat."""
+    log_q: Tensor | None
+    """``[C]`` the log chance that each shared candidate is among a batch's."""
+    real: Tensor | None
+    """``[N]``, false for the copies of the last target that fill a padded batch."""
+
+
+class Loader:
+    """Cuts batches from the event store, with tensor operations alone.
+
+    It is the one place that decides how a batch is laid out. A packed batch drops its padding,
+    which is cheapest on CPU. On a GPU each such drop would make the host wait for a count, so a
+    padded batch has the same shapes at every step.
+
+    Args:
+        history: Most events in a query.
+        exclude_seen: Whether seen items are never ranked, and so make no negatives.
+        parts: How many processes a batch is divided among.
+    """
+
+    def __init__(
+        self,
+        examples: Examples,
+        history: int,
+        exclude_seen: bool,
+        padded: bool = False,
+        parts: int = 1,
+    ) -> None:
+        self.examples, self.events, self.config = examples, examples.events, examples.config
+        self.history, self.exclude_seen, self.padded = history, exclude_seen, padded
+        self.target_slots = 0
+        """The targets in a padded batch of baskets: the most that any planned batch has."""
+        if self.config.shared_negatives:
+            asked = min(self.config.batch_size, len(examples)) / parts
+            no_target = (1 - examples.item_share().clamp(max=1)) ** asked
+            not_drawn = (1 - 1 / self.events.num_items) ** self.config.negatives
+            self.log_q = (1 - no_target * not_drawn).log().float()
+
+    def plan(self, generator: torch.Generator) -> tuple[Tensor, ...]:
+        """A pass over the examples, as the rows of the plan that each batch is cut from."""
+        plan, size = self.examples.plan(generator), self.config.batch_size
+        if self.padded:
+            counts = pad(plan[:, Field.SIZE], (0, -len(plan) % size)).view(-1, size).sum(1)
+            self.target_slots = max(self.target_slots, int(counts.max()))
+        return plan.split(size)
+
+    def __call__(self, plan: Tensor, generator: torch.Generator) -> Batch:
+        row, event, real = self._targets(plan)
+        target = self.events.item[event]
+        if self.config.shared_negatives:
+            return self._shared(plan, row, target, real, generator)
+        return self._separate(plan[row] if self.examples.baskets else plan, target, real, generator)
+
+    def _targets(self, plan: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        """Each target's row of the plan, its position in the store, and whether it is real."""
+        begin, size, _, _, given, first = plan.unbind(1)
+        if not self.examples.baskets:
+            return torch.arange(len(plan), device=plan.device), begin, None
+        real = None
+        if self.padded:
+            filled = (size - given).cumsum(0)  # [B] targets up to and including each row.
+            slot = torch.arange(self.target_slots, device=plan.device)
+            place = slot.minimum(filled[-1] - 1)
+            row = torch.searchsorted(filled, place, right=True)
+            member, real = (size - filled)[row] + place, slot == place
+        else:
+            row, member = ranges(given, size)
+        return row, begin[row] + (first[row] + member) % size[row], real
+
+    def _queries(self, plan: Tensor) -> Queries:
+        events, (begin, size, time, end, given, first) = self.events, plan.unbind(1)
+        queries = events.queries_before(events.user[begin], end, time, self.history, self.padded)
+        if self.config.horizon:
+            queries = replace(queries, later=time < events.time[begin])
+        if self.examples.most_given:
+            width = self.examples.most_given if self.padded else int(given.max())
+            member = (first[:, None] + torch.arange(width, device=plan.device)) % size[:, None]
+            queries = queries.after(events.item[begin[:, None] + member], given)
+        return queries.latest(self.history)
+
+    def _separate(
+        self, plan: Tensor, target: Tensor, real: Tensor | None, generator: torch.Generator
+    ) -> Batch:
+        """A query for each target, with negatives of its own."""
+        queries, shape = self._queries(plan), (len(target), self.config.negatives)
+        if self.exclude_seen:
+            negatives = self._taken.sample_absent(queries.user[:, None].expand(shape), generator)
+        else:
+            negatives = self._uniform(shape, generator)
+        candidates = torch.cat([target[:, None], negatives], dim=1)
+        row, barred = torch.arange(len(target), device=target.device), candidates == target[:, None]
+        return Batch(queries, candidates, row, torch.zeros_like(row), barred, None, real)
+
+    def _shared(
+        self,
+        plan: Tensor,
+        row: Tensor,
+        target: Tensor,
+        real: Tensor | None,
+        generator: torch.Generator,
+    ) -> Batch:
+        """One set of candidates: the batch's targets, and uniform negatives."""
+        drawn, queries = self._uniform((self.config.negatives,), generator), self._queries(plan)
+        candidates, column = distinct(torch.cat([target, drawn]), self.padded)
+        column, barred = column[: len(target)], self._barred(queries, plan, candidates)
+        barred.view(-1).index_fill_(0, row * len(candidates) + column, True)
+        return Batch(queries, candidates, row, column, barred, self.log_q[candidates], real)
+
+    def _barred(self, queries: Queries, plan: Tensor, candidates: Tensor) -> Tensor:
+        """``[B, C]``: the candidates that are seen, in the basket, or listed twice."""
+        grid, end = ScoreGrid(queries, candidates, self.events.num_items), plan[:, Field.END]
+        cells = candidates.new_zeros(len(grid), dtype=torch.bool)
+        if queries.basket is not None:
+            shown = queries.history[:, : self.examples.most_given]
+            outside = torch.arange(shown.size(1), device=end.device) >= queries.basket[:, None]
+            rows = torch.arange(len(queries), device=end.device)[:, None]
+            cells.index_fill_(0, grid.find(rows, shown.masked_fill(outside, -1))[1], True)
+        if self.exclude_seen and not self.padded:
+            cells.index_fill_(0, grid.find(*self.events.seen(queries.user, end))[1], True)
+        barred = grid.grid(cells)
+        if self.padded:
+            barred[:, 1:] |= candidates.diff() == 0
+            if self.exclude_seen:
+                pair = self._taken.find(queries.user[:, None], candidates)  # [B, C]
+                barred |= self._first_had[pair] < end[:, None]
+        return barred
+
+    @cached_property
+    def _taken(self) -> Adjacency:
+        """Each user's items."""
+        events = self.events
+        return Adjacency(events.user, events.item, (len(events.ptr) - 1, events.num_items))
+
+    @cached_property
+    def _first_had(self) -> Tensor:
+        """The first event of each entry of ``_taken``; then, for entry -1, one that never comes."""
+        events = self.events
+        entry = self._taken.find(events.user, events.item)
+        first = entry.new_full((len(self._taken.col) + 1,), len(events))
+        return first.scatter_reduce_(0, entry, torch.arange(len(events)).to(entry), "amin")
+
+    def _uniform(self, shape: tuple[int, ...], generator: torch.Generator) -> Tensor:
+        device = self.events.item.device
+        return torch.randint(self.events.num_items, shape, generator=generator, device=device)

@@ -1,0 +1,104 @@
+"""A pass over the training events: which are asked for, in what order, and how."""
+
+from enum import IntEnum
+
+import torch
+from torch import Tensor
+
+from graphrec.data import Events
+from graphrec.data.adjacency import uniform_below
+from graphrec.errors import GraphrecError
+from graphrec.options import ModelConfig
+
+DAY = 86_400
+STRANGERS = 0.5  # The share of part-filled baskets that are asked without their user's history.
+
+
+class Field(IntEnum):
+    """The columns of a plan, which has a row for each example of a pass."""
+
+    BEGIN = 0
+    """The position of its first target."""
+    SIZE = 1
+    """Its number of events: one, or a basket's."""
+    TIME = 2
+    """When it is asked."""
+    END = 3
+    """The position after its history's last event."""
+    GIVEN = 4
+    """How many of its events are shown to the model, and so are no targets."""
+    FIRST = 5
+    """Which of its events is shown first. The others follow in a circle."""
+
+
+class Examples:
+    """An example is a query and its targets: one event, or all of a basket.
+
+    With a ``horizon`` in the config, they are asked as a served model is: some at a random time
+    before their event, and some beside a random part of their own basket.
+
+    Args:
+        targets: The sorted positions of the events to predict.
+        weight: For each event, how often it is drawn. By default a pass has each example once.
+        count: With ``weight``, the number of examples in a pass.
+    """
+
+    def __init__(
+        self,
+        events: Events,
+        targets: Tensor,
+        config: ModelConfig,
+        weight: Tensor | None = None,
+        count: int | None = None,
+    ) -> None:
+        if not len(targets):
+            raise GraphrecError(
+                "No user has training events at two different times, so there is no history to "
+                "learn from. If the rows are in order, try --ties input."
+            )
+        self.events, self.config = events, config
+        start = events.start[targets.to(events.start.device)]
+        self.begin, self.size = start.unique_consecutive(return_counts=True)
+        self.weight = None if weight is None else weight.to(start.device)[self.begin].double()
+        self.count = count or len(self.begin)
+        self.baskets = bool(self.size.max() > 1)
+        self.most_given = 0
+        if config.horizon and config.basket_share:
+            self.most_given = min(int(self.size.max()) - 1, config.history)
+
+    def __len__(self) -> int:
+        return self.count
+
+    def item_share(self) -> Tensor:
+        """``[items]``: how many times each item is a target of one drawn example."""
+        events, weight = self.events, self.weight
+        weight = torch.ones_like(self.begin).double() if weight is None else weight
+        chance = weight.new_zeros(len(events)).index_copy_(0, self.begin, weight / weight.sum())
+        return events.item.bincount(chance[events.start], minlength=events.num_items)
+
+    def plan(self, generator: torch.Generator) -> Tensor:
+        """``[len(self), len(Field)]``: one pass, in a random order."""
+        events, config, device = self.events, self.config, self.begin.device
+
+        def uniform() -> Tensor:
+            return torch.rand(len(self), generator=generator, device=device, dtype=torch.double)
+
+        order = torch.randperm(len(self), generator=generator, device=device)
+        if self.weight is not None:  # Evenly spaced draws, so that none is drawn needlessly twice.
+            total = self.weight.cumsum(0)
+            order = torch.searchsorted(total, (order + uniform()[0]) / len(self) * total[-1])
+            order.clamp_(max=len(total) - 1)
+        begin, size = self.begin[order], self.size[order]
+        user, time, end = events.user[begin], events.time[begin], begin
+        given, first = torch.zeros_like(begin), torch.zeros_like(begin)
+        if self.most_given:
+            # Uniform in its logarithm, from 1 to all but one.
+            given = (size.clamp(max=self.most_given + 1) ** uniform()).long().minimum(size - 1)
+            given *= uniform() < config.basket_share
+            first = uniform_below(size, generator)
+            end = torch.where((given > 0) & (uniform() < STRANGERS), events.ptr[user], end)
+        if config.horizon and config.later_share:
+            later = (given == 0) & (uniform() < config.later_share)
+            time = time - later * (1 + uniform() * config.horizon * DAY).long()
+            end = torch.where(later, events.end_at(user, time), end)
+        return torch.stack([begin, size, time, end, given, first], dim=1)
