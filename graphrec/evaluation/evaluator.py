@@ -43,7 +43,7 @@ def reuse_freed_memory() -> None:
     torch.empty(31 * 2**20, dtype=torch.uint8)
 
 
-def _sample(population: int, count: int) -> Tensor:
+def sample(population: int, count: int) -> Tensor:
     """Up to ``count`` sorted places, the same for every model."""
     generator = torch.Generator().manual_seed(PROTOCOL_SEED)
     return torch.randperm(population, generator=generator)[:count].sort().values
@@ -70,7 +70,7 @@ class Evaluator:
     def validate(self, model: Model) -> float:
         """Sampled NDCG@5 on the validation events: the figure that training stops on."""
         valid = self.split.valid
-        keep = _sample(len(valid.index), MAX_STOPPING_QUERIES)
+        keep = sample(len(valid.index), MAX_STOPPING_QUERIES)
         with self._testing(model, VALID):
             ranks = self.sampled_ranks(
                 model, HeldOut(valid.index[keep], valid.table, valid.rows[keep])
@@ -126,7 +126,7 @@ class Evaluator:
     def within_budget(self, index: Tensor) -> Tensor:
         """The queries that full ranking scores: all, or a seeded sample."""
         count = max(self.split.protocol.full_budget // self.events.num_items, MIN_FULL_QUERIES)
-        return index[_sample(len(index), count)]
+        return index[sample(len(index), count)]
 
     def sampled_ranks(self, model: Model, held_out: HeldOut) -> Tensor:
         """The rank of each target among its own negatives."""

@@ -114,7 +114,9 @@ def test_a_training_example_never_meets_its_own_links():
     def edges(log, asker):
         links, items = MinedLinks(40, top=5), torch.arange(40)
         links.mine(log, window=3)
-        found = links(items, items, ScoreGrid(log.queries(items, 1), items, 40), torch.full((40,), asker))
+        found = links(
+            items, items, ScoreGrid(log.queries(items, 1), items, 40), torch.full((40,), asker)
+        )
         return [tensor.tolist() for tensor in found]
 
     assert edges(events, user) == edges(other, user)
