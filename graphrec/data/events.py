@@ -11,6 +11,7 @@ from torch_geometric.data import HeteroData
 from graphrec.data.adjacency import counts_to_ptr, ranges
 from graphrec.data.queries import Queries
 from graphrec.data.schema import INTERACTS, edges_of, ties_of
+from graphrec.data.statistics import gap_range, repeat_share
 
 
 @dataclass(frozen=True)
@@ -120,12 +121,7 @@ class Events:
 
     def gap_range(self) -> Tensor:
         """The first percentile of the gaps from an event to its history, and the longest gap."""
-        later = self.depth > 0
-        if not later.any():
-            return self.time.new_zeros(2)
-        time = self.time[later]
-        shortest = (time - self.time[self.start[later] - 1]).kthvalue(1 + len(time) // 100).values
-        return torch.stack([shortest, (time - self.time[self.ptr[self.user[later]]]).max()])
+        return gap_range(self)
 
     def latest_users(self, count: int) -> list[int]:
         """The users who were active last."""
@@ -134,9 +130,8 @@ class Events:
         return users[order[:count]].tolist()
 
     def repeat_share(self) -> float:
-        """The share of events whose user had the item before."""
-        distinct = len(torch.unique(self.user * self.num_items + self.item))
-        return 1 - distinct / len(self) if len(self) else 0.0
+        """The share of events that are repeats, but for duplicate rows and outlying users."""
+        return repeat_share(self)
 
 
 def columns_of(graph: HeteroData) -> dict[str, Tensor]:

@@ -54,6 +54,11 @@ def ties_of(graph: HeteroData) -> str:
     return getattr(graph, "ties", "together")
 
 
+def holdout_of(graph: HeteroData) -> str:
+    """The graph's split, unless a protocol says otherwise: ``time`` or ``last``."""
+    return getattr(graph, "holdout", "last") if getattr(graph, "timed", True) else "last"
+
+
 def settings_of(graph: HeteroData) -> dict[str, str | int]:
     """What the graph says about itself: ``ties``, ``timed``, ``category_attribute`` and so on."""
     return {key: value for key, value in graph.stores[0].items() if isinstance(value, str | int)}
@@ -150,7 +155,9 @@ def essentials(graph: HeteroData) -> HeteroData:
         out[edge_type].edge_index = graph[edge_type].edge_index.cpu().long()
         for kind in edge_type[::2]:
             out[kind].num_nodes = graph[kind].num_nodes
-    out[INTERACTS].time = graph[INTERACTS].time.cpu()
+    for name, column in graph[INTERACTS].items():
+        if name != "edge_index" and isinstance(column, Tensor):
+            out[INTERACTS][name] = column.cpu()
     if "split" in graph[INTERACTS]:
         out[INTERACTS].split = graph[INTERACTS].split.to("cpu", torch.int8)
         if "negatives" in graph:

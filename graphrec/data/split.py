@@ -1,8 +1,7 @@
-"""Holding events out: the order of ties, the two splits, and sampled candidates."""
+"""A graph with its events divided: the order of ties, the parts, and sampled candidates."""
 
-import copy
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
@@ -10,12 +9,16 @@ from torch_geometric.data import HeteroData
 
 from graphrec.data.adjacency import Adjacency, uniform_below
 from graphrec.data.events import Events, event_order
-from graphrec.data.schema import FROM_EVENTS, INTERACTS, TEST, TRAIN, VALID
+from graphrec.data.holdout import by_last, by_time, fills, shown
+from graphrec.data.schema import INTERACTS, TEST, TRAIN, VALID, holdout_of, ties_of
+from graphrec.data.statistics import latest_time
+from graphrec.data.subgraphs import select_events, up_to, with_events
 from graphrec.errors import GraphrecError
 from graphrec.options import Protocol
 
+__all__ = ["HeldOut", "Split", "check_held_out", "up_to", "with_events"]
+
 PROTOCOL_SEED = 2021  # Fixed, so that every model and model seed meets the same queries.
-TIME_CUTS = (0.8, 0.9)
 MAX_REPEAT_SHARE = 0.01
 
 
@@ -41,24 +44,23 @@ class Split:
     """A graph with its events divided. Models are given ``train_graph`` and nothing else."""
 
     protocol: Protocol
-    """With ``ties`` and ``exclude_seen`` settled."""
+    """With ``split``, ``ties`` and ``exclude_seen`` settled."""
     graph: HeteroData
     """All events in their final order, with the part of each in ``split``."""
     train_graph: HeteroData
     events: Events
     valid: HeldOut
     test: HeldOut
+    notes: list[str] = field(default_factory=list)
+    """Sentences for the user, on what was found or chosen while splitting."""
 
     @classmethod
     def of(cls, graph: HeteroData, protocol: Protocol | None = None) -> "Split":
         """Divides a graph's events, in any order, as ``protocol`` says."""
         protocol = protocol or Protocol()
-        ties = protocol.ties or getattr(graph, "ties", "together")
-        own = "split" in graph[INTERACTS] and protocol.split == "last" and ties != "together"
-        ordered, negatives = _order_events(graph, ties, own)
+        ordered, negatives, holdout, notes = _divide(graph, protocol)
         events = Events.of(ordered)
-        if not own:
-            ordered[INTERACTS].split = (_by_last if protocol.split == "last" else _by_time)(events)
+        notes += _record_now(ordered, events)
         if negatives is not None and "eval_negatives" in protocol.model_fields_set:
             negatives = negatives if negatives.size(1) == protocol.eval_negatives else None
         if negatives is None:
@@ -66,11 +68,11 @@ class Split:
             negatives = _untouched(events, events.user[held_out], protocol.eval_negatives)
         ordered.negatives = negatives
 
-        exclude_seen = protocol.exclude_seen
-        if exclude_seen is None:
-            exclude_seen = Events.of(up_to(ordered, TRAIN)).repeat_share() < MAX_REPEAT_SHARE
-        settled = {"ties": ties, "exclude_seen": exclude_seen, "eval_negatives": negatives.size(1)}
-        return cls.restore(ordered, protocol.model_copy(update=settled))
+        settled = {"split": holdout, "ties": ordered.ties, "eval_negatives": negatives.size(1)}
+        split = cls.restore(ordered, protocol)
+        if protocol.exclude_seen is None:
+            settled["exclude_seen"] = Events.of(split.train_graph).repeat_share() < MAX_REPEAT_SHARE
+        return replace(split, protocol=protocol.model_copy(update=settled), notes=notes)
 
     @classmethod
     def whole(cls, graph: HeteroData, protocol: Protocol) -> "Split":
@@ -79,7 +81,8 @@ class Split:
         ordered.ties = protocol.ties
         ordered[INTERACTS].split = torch.zeros(ordered[INTERACTS].num_edges, dtype=torch.int8)
         ordered.negatives = torch.empty(0, protocol.eval_negatives, dtype=torch.int32)
-        return cls.restore(ordered, protocol)
+        notes = _record_now(ordered, Events.of(ordered))
+        return replace(cls.restore(ordered, protocol), notes=notes)
 
     @classmethod
     def restore(cls, graph: HeteroData, protocol: Protocol) -> "Split":
@@ -103,32 +106,73 @@ class Split:
 
 
 def check_held_out(split: Split) -> None:
-    if len(split.valid.index) and len(split.test.index):
+    """Refuses a split with an empty part, and names only options that would fill it."""
+    if fills(split.graph[INTERACTS].split):
         return
-    if split.protocol.split == "time":
-        raise GraphrecError(
-            "The events have too few distinct times to hold out the last fifth. Use --split last."
-        )
-    apart = " at different times" if split.protocol.ties == "together" else ""
-    advice = " Try --split time" + (", or --ties input." if apart else ".")
-    raise GraphrecError(f"No user has three events{apart}, so none can be held out.{advice}")
+    protocol, events = split.protocol, split.events
+    singly = Events.of(split.graph, baskets=False)
+    if protocol.split == "time":
+        found = "The events have too few distinct times to hold out the latest"
+    else:
+        apart = " at different times" if protocol.ties == "together" else ""
+        found = f"No user has three events{apart}, so none can be held out"
+    dated = " without --test-from" if protocol.test_from else ""
+    if fills(by_last(events)):
+        advice = f"Use --split last{dated}."
+    elif events.timed and fills(by_time(events)):
+        advice = f"Use --split time{dated}."
+    elif fills(by_last(singly)):
+        advice = f"Use --split last{dated} with --ties shuffle, or --ties input if the rows are "
+        advice += "in order."
+    else:
+        advice = "A longer log is needed, in which some users have three events or more."
+    raise GraphrecError(f"{found}. {advice}")
 
 
-def up_to(graph: HeteroData, part: int) -> HeteroData:
-    """The graph without any trace of the events in later parts."""
-    events = graph[INTERACTS]
-    keep = events.split <= part
-    return with_events(graph, events.edge_index[:, keep], events.time[keep])
+def _divide(
+    graph: HeteroData, protocol: Protocol
+) -> tuple[HeteroData, Tensor | None, str, list[str]]:
+    """The sorted graph with its parts, its own negatives, the split that was taken, and notes."""
+    ties, asked = protocol.ties or ties_of(graph), protocol.split
+    if protocol.test_from is not None:
+        if asked == "last" and "split" in protocol.model_fields_set:
+            raise GraphrecError("--test-from cuts by time, and --split last does not. Choose one.")
+        asked = "time"
+    if "split" in graph[INTERACTS] and asked != "time" and ties != "together":
+        return *_order_events(graph, ties, own=True), "last", []
+
+    ordered, holdout, notes = _order_events(graph, ties)[0], asked or holdout_of(graph), []
+    events = Events.of(ordered)
+    parts = by_last(events) if holdout == "last" else by_time(events, protocol.test_from)
+    # A default split by time must leave, in each part, an event that has a history.
+    if asked is None and holdout == "time" and not fills(parts[events.depth > 0]):
+        reason = "The log is too short, or has too few dates, to hold out its latest events."
+        if fills(last := by_last(events)):
+            parts, holdout = last, "last"
+            notes = [f"{reason} Each user's last events are held out instead."]
+        elif not fills(parts):
+            parts, holdout = last, "last"
+            if protocol.ties is None and fills(by_last(Events.of(ordered, baskets=False))):
+                ordered = _order_events(graph, "shuffle")[0]
+                parts = by_last(Events.of(ordered))
+                notes = [
+                    f"{reason} Events at one time take a random order instead, and each user's "
+                    "last are held out. If the rows are in order, pass --ties input."
+                ]
+    ordered[INTERACTS].split = parts
+    return ordered, None, holdout, notes
 
 
-def with_events(graph: HeteroData, edge_index: Tensor, time: Tensor) -> HeteroData:
-    """A shallow copy with other events, and nothing that was derived from the old ones."""
-    out = copy.copy(graph)
-    for edge_type in (INTERACTS, *FROM_EVENTS):
-        del out[edge_type]
-    del out.negatives
-    out[INTERACTS].edge_index, out[INTERACTS].time = edge_index, time
-    return out
+def _record_now(graph: HeteroData, events: Events) -> list[str]:
+    """Sets ``graph.now``, and warns of the events beyond it."""
+    graph.now = latest_time(events)
+    if not (count := int((events.time > graph.now).sum())):
+        return []
+    return [
+        f"The log is taken to end on {shown(graph.now)}. {count:,} "
+        f"{'event is' if count == 1 else 'events are'} dated far later, up to "
+        f"{shown(events.time.max())}. Check {'its date' if count == 1 else 'their dates'}."
+    ]
 
 
 def _order_events(
@@ -144,7 +188,7 @@ def _order_events(
         tiebreak = (item + 1) * ((user * 7919 + time) % 1_000_003 + 104_729) * 7_919 % 1_000_033
         tiebreak = tiebreak * graph["item"].num_nodes + item
     order = event_order(user, time, tiebreak)
-    ordered = with_events(graph, events.edge_index[:, order], time[order])
+    ordered = select_events(graph, order)
     ordered.ties = ties
     if not own:
         return ordered, None
@@ -161,21 +205,6 @@ def _order_events(
         return ordered, None
     row = (events.split != TRAIN).cumsum(0) - 1
     return ordered, graph.negatives[row[order][part != TRAIN]]
-
-
-def _by_last(events: Events) -> Tensor:
-    """Each user's last basket tests and the one before validates, if a third is left to train."""
-    basket = (events.start == torch.arange(len(events))).cumsum(0)
-    last = basket[events.ptr[events.user + 1] - 1]
-    enough = last - basket[events.ptr[events.user]] >= 2
-    return ((TEST - (last - basket)).clamp(min=TRAIN) * enough).to(torch.int8)
-
-
-def _by_time(events: Events) -> Tensor:
-    """Events up to and including the first cut train; those after the second test."""
-    times = events.time.sort().values
-    cuts = times[[int(share * (len(times) - 1)) for share in TIME_CUTS]]
-    return torch.bucketize(events.time, cuts).to(torch.int8)
 
 
 def _untouched(events: Events, users: Tensor, count: int) -> Tensor:

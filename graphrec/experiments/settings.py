@@ -14,6 +14,8 @@ def find_recipe(name: str, model: type[Model], recipe: str | None) -> dict[str, 
     if recipe is not None and recipe not in recipes:
         found = ", ".join(recipes) or "none"
         raise GraphrecError(f"The model {name} has no recipe {recipe} (found: {found}).")
+    if recipe == "paper":  # Published results hold out each user's last events, on any data.
+        return {"split": "last"} | recipes[recipe]
     return recipes[recipe] if recipe else {}
 
 

@@ -1,10 +1,9 @@
 """How events are held out and ranked."""
 
-from typing import Literal
+from datetime import date
+from typing import Any, Literal
 
-from pydantic import (
-    PositiveInt,
-)
+from pydantic import PositiveInt, field_validator
 
 from graphrec.options.base import Options
 
@@ -14,8 +13,11 @@ Ties = Literal["together", "shuffle", "input"]
 class Protocol(Options):
     """How events are held out and ranked."""
 
-    split: Literal["last", "time"] = "last"
-    """Hold out each user's last two events, or all events after two global cuts."""
+    split: Literal["last", "time"] | None = None
+    """Hold out each user's last two events, or all events after two global cuts. By default,
+    time for your own tables and the demo, and last for public data and paper recipes."""
+    test_from: str | None = None
+    """Split by time, and test on the events from this date on."""
     ties: Ties | None = None
     """Events at one time: a basket, a seeded order, or the file's order. By default, what
     suits the source."""
@@ -26,3 +28,8 @@ class Protocol(Options):
     events are repeats."""
     full_budget: PositiveInt = 200_000_000
     """Most (query, item) pairs that full ranking scores. Past it, queries are sampled."""
+
+    @field_validator("test_from", mode="before")
+    @classmethod
+    def _as_text(cls, value: Any) -> Any:
+        return str(value).strip() if isinstance(value, date | int | str) else value
