@@ -26,6 +26,7 @@ AMOUNT = re.compile(
     r"(?P<open>\()?(?P<minus>[-\u2212])?\s*(?:[$€£¥]|[A-Z]{3}\s)?\s*"
     r"(?P<digits>-?\d(?:[\d.,'\u2019\s]*\d)?(?:[eE][-+]?\d+)?)\s*(?:[$€£¥%]|\s[A-Z]{3})?\)?"
 )
+GROUPED_BY_POINTS = re.compile(r"-?[1-9]?\d?\d(?:(?<!^0)\.\d{3})*")
 MOSTLY = 0.8  # The share of a column's cells that must be numbers for it to be numeric.
 NO_NUMBER = re.compile(r"n/?a|nan|null|none|[-?]|#.*", re.IGNORECASE)
 
@@ -78,10 +79,8 @@ def as_structure(cell: object) -> object:
 
 
 def as_list(cell: object) -> list[object]:
-    """A cell's values, from lists of any depth. An object stands for its name, if it has one."""
+    """A cell's values, from lists of any depth."""
     cell = as_structure(cell)
-    if isinstance(cell, dict):
-        return [cell.get("name", cell)]
     if not isinstance(cell, list):
         return [cell]
     return [v for part in cell for v in ([part] if isinstance(part, str) else as_list(part))]
@@ -95,7 +94,9 @@ def as_values(cells: pd.Series, separators: str = "|;") -> pd.Series:
             cell = ENTITY.sub(lambda entity: html.unescape(entity[0]), cell)
         if isinstance(cell, str) and as_structure(cell) is cell:
             return list(re.split(f"[{separators}]", cell))
-        return [value for value in as_list(cell) if not isinstance(value, dict)]
+        # An object stands for its name, if it has one.
+        named = (v.get("name") if isinstance(v, dict) else v for v in as_list(cell))
+        return [value for value in named if not isinstance(value, dict | list)]
 
     return as_ids(cells.dropna().astype(object).map(split).explode()).dropna().astype(object)
 
@@ -123,6 +124,7 @@ def as_amounts(values: pd.Series, share: float = MOSTLY) -> pd.Series | None:
     """The values that are numbers, however they are written; none unless ``share`` of them are.
 
     A column is read with a decimal point if every value allows it, and else with a decimal comma.
+    So is one such as 950, 1.200, whose points can all group thousands and whose hundreds have none.
     """
     values = values[[not NO_NUMBER.fullmatch(value) for value in values]]
     found = [AMOUNT.fullmatch(unicodedata.normalize("NFKC", value)) for value in values]
@@ -132,7 +134,9 @@ def as_amounts(values: pd.Series, share: float = MOSTLY) -> pd.Series | None:
         return None
     digits = [re.sub(r"['\u2019\s]", "", match["digits"]) for match in matches]
     signs = [-1 if match["open"] or match["minus"] else 1 for match in matches]
-    for group, point in (",.", ".,"):
+    hundreds = any(len(text) == 3 and text.isdigit() for text in digits)
+    grouped = hundreds and all(map(GROUPED_BY_POINTS.fullmatch, digits))
+    for group, point in (".,",) if grouped else (",.", ".,"):
         form = re.compile(rf"-?(\d+|[1-9]\d?\d?(\{group}\d{{3}})+)(\{point}\d+)?([eE][-+]?\d+)?")
         if all(map(form.fullmatch, digits)):
             numbers = [float(text.replace(group, "").replace(point, ".")) for text in digits]

@@ -69,6 +69,8 @@ class Role:
                 f"{source} has several {self.name} columns ({', '.join(found)}). "
                 + (advice if len(set(found)) > 1 else "Rename or remove one.")
             )
+        if len(columns) == 1:
+            advice += " If its cells were not told apart, pass --separator."
         wanted = f"{self.name} column" if self.chosen is None else f"column {self.chosen}"
         listed = ", ".join(column[:40] for column in columns[:30] if column) or "none"
         raise GraphrecError(f"{source} has no {wanted} (found: {listed}). {advice}{self.otherwise}")
@@ -94,7 +96,7 @@ ITEM = Role(
         "sku asin stockcode productcode itemcode itemno isbn",
         "item product movie article book track song video",
         "lineitemsku variantsku productsku itemsku skuid variantid venueid businessid placeid "
-        "gameid appid animeid recipeid courseid contentid newsid listingid",
+        "gameid appid animeid recipeid courseid contentid newsid listingid itemids productids",
     ),
     "--item-column",
 )

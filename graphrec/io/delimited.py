@@ -21,6 +21,7 @@ from graphrec.io.headers import (
     SAMPLE_ROWS,
     Form,
     Pick,
+    check_width,
     find_header,
     matched,
 )
@@ -43,11 +44,8 @@ def read_delimited(
     if form.names and header[-1] == REST:
         frame = body.with_rest()
         return frame[pick(frame.head(SAMPLE_ROWS))]
-    if form.names and len(header) > (width := body.sample_width()):
-        raise GraphrecError(
-            f"--columns names {len(header)} columns, and {source} has {width}. Name each one "
-            "once, and check --separator."
-        )
+    if tuple(header) == form.names:
+        check_width(form, body.sample_width(), source)
     wanted = set(pick(body.sample()))
     return body.read([place for place, name in enumerate(header) if name in wanted])
 
@@ -109,7 +107,10 @@ class _Body:
         return pd.DataFrame(rows, columns=self.header, dtype=TEXT)
 
     def sample_width(self) -> int:
-        return max(map(len, self._first_rows()), default=len(self.header))
+        """The most cells in a row, leaving out empty ones past the header's."""
+        width = len(self.header)
+        widths = (len(row) if any(row[width:]) else len(row[:width]) for row in self._first_rows())
+        return max(widths, default=width)
 
     def with_rest(self) -> pd.DataFrame:
         """The rows, with the cells from the last column on as one list."""
@@ -188,7 +189,11 @@ class _Body:
         try:
             for row in rows:
                 if any(cell.strip() for cell in row[width:]):
-                    raise GraphrecError(self._too_wide(row, line))
+                    raise GraphrecError(
+                        f"Line {line} of {self.source} has {len(row)} cells "
+                        f"({', '.join(row)[:80]!r}), and there are {width} columns. Name every "
+                        "column, and quote cells that hold the separator."
+                    )
                 if self.above + rows.line_num > line and _swallows_a_row(row, separator, width):
                     raise csv.Error("it takes in the next rows")
                 writer.writerow(row[:width] + [""] * (width - len(row)))
@@ -199,18 +204,6 @@ class _Body:
                 f"its cell ({error}). Close the quote, or remove it."
             ) from error
         return out.getvalue().encode()
-
-    def _too_wide(self, row: list[str], line: int) -> str:
-        found = f"Line {line} of {self.source} has {len(row)} cells ({', '.join(row)[:80]!r})"
-        if self.header[-1] == "item" and not self.above:
-            return (
-                f"{found}, and --columns names {len(self.header)}. Skip a column with -, or end "
-                f"with {REST} where the rest of each row is items."
-            )
-        return (
-            f"{found}, and there are {len(self.header)} columns. Name every column, and quote "
-            "cells that hold the separator."
-        )
 
 
 def _unquoted(cells: pd.Series) -> pd.Series:

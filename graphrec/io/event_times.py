@@ -12,6 +12,7 @@ from graphrec.io.cells import TEXT
 from graphrec.io.columns import TIME, Role, words
 from graphrec.io.ids import NOTHING
 from graphrec.io.sources import Source
+from graphrec.io.tables import counted
 from graphrec.io.times import REAL_FROM, WHOLE_DATE, are_few, as_numbers, as_seconds
 
 DAY, YEAR = 86_400, 31_557_600
@@ -24,6 +25,7 @@ OTHER_TIME = re.compile(
 )
 COUNTER = re.compile(r"(^|_)(id|no|nr|num|number|rank|position|seq|sequence|index|step|order)$")
 DATED = rf"{WHOLE_DATE}|^\d\d?[./-] ?\d\d?[./-] ?\d\d|^(?:19|20)\d{{6}}|^1\d{{9}}|^\d\.\d+[eE]\+"
+HOUR = re.compile(r"^((order|event)_)?hour(_of_day)?$")
 CLOCK = r"\d\d?:\d\d"
 NO_TIME = ("", "NA", "-", "0000-00-00", "0000-00-00 00:00:00", *NOTHING)
 #: The days that databases and spreadsheets write for no date.
@@ -57,6 +59,7 @@ def time_columns(role: Role, source: Source, taken: list[str]) -> list[str]:
     dated = [column for column in likely if holds(sample[column])]
     clocks = [column for column in likely if holds(sample[column], f"^{CLOCK}")]
     clocks = [column for column in clocks if "time" in words(column)]
+    clocks += [c for c in sample if HOUR.search(words(c)) and holds(sample[c], r"^[012]?\d$")]
 
     if role.chosen is not None:
         if not (dated and holds(sample[named], f"^{CLOCK}")):
@@ -124,6 +127,7 @@ def time_cells(frame: pd.DataFrame, columns: list[str], time_format: str | None)
     day = cells.astype(TEXT).str.replace(r"[ T]00:00(:00)?(\.0+)?Z?$|\.0$", "", regex=True)
     day = day.str.replace(r"^((?:19|20)\d\d)(\d\d)(\d\d)$", r"\1-\2-\3", regex=True)
     clock = frame[columns[1]].astype(TEXT).str.strip()
+    clock = clock.str.replace(r"^(\d\d?)(\.0)?$", r"\1:00", regex=True)
     return day + " " + clock.mask(clock.isin(NO_TIME)).fillna("00:00")
 
 
@@ -215,12 +219,12 @@ def without_strays(seconds: np.ndarray, source: Source, where: str) -> np.ndarra
     moved = seconds.clip(first, last)
     distance = np.abs(seconds - moved)
     found = (
-        f"{where} holds {count:,} times, such as {_date(seconds[distance.argmax()])}, that lie "
+        f"{where} holds {counted(count, 'time')}, such as {_date(seconds[distance.argmax()])}, "
         f"years outside the rest, {_date(first)} to {_date(last)}."
     )
     decades = distance[~main].min() > 20 * YEAR
     if are_few(count, len(seconds)) or (decades and count <= len(seconds) / 10):
-        source.warn(f"{found} Their events were kept, and given the nearer of those two dates.")
+        source.warn(f"{found} Each such event was kept, and given the nearer of those two dates.")
         return moved
     if decades and len(seconds) >= ENOUGH and source.options.time_format is None:
         raise GraphrecError(

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from graphrec.errors import GraphrecError, suggest
+from graphrec.io.attributes import attribute_name
 from graphrec.io.cells import as_amounts, as_ids, as_list, as_structure, one_spelling
 from graphrec.io.columns import (
     BASKET,
@@ -31,6 +32,7 @@ from graphrec.io.event_times import (
 from graphrec.io.headers import REST
 from graphrec.io.ids import NOTHING, read_ids, spelt_like
 from graphrec.io.sources import LEFT_OUT, Source
+from graphrec.io.tables import counted
 from graphrec.io.times import check_format
 
 ROLES = (USER, ITEM, TIME, TITLE, EVENT, RATING, QUANTITY, BASKET, CATEGORY)
@@ -70,6 +72,7 @@ class EventReader:
         if not self.bare:
             if source.known is None:
                 self._check_users()
+                self._check_items()
             source.describe(self.roles, "it has no role in an event")
 
     def _chosen(self, role: Role) -> str | None:
@@ -142,8 +145,9 @@ class EventReader:
                 source.into.dropped["events with no time"] += int(nothing.sum())
                 source.warn(
                     f"{source.where(times[0])} holds the date "
-                    f"{np.datetime64(int(seconds[nothing][0]), 's')} in {nothing.sum():,} rows. "
-                    "That stands for no time, so they were dropped."
+                    f"{np.datetime64(int(seconds[nothing][0]), 's')} in "
+                    f"{counted(nothing.sum(), 'row')}. That stands for no time, so such rows were "
+                    "dropped."
                 )
                 events, seconds = events[~nothing].copy(), seconds[~nothing]
             events["time"] = without_strays(seconds, source, source.where(times[0]))
@@ -196,8 +200,8 @@ class EventReader:
             self.roles[column] = (LEFT_OUT, "it is no title, as it differs between an item's rows")
         for column in self.found.get("category", ()):
             values, _ = _commonest(into.events["item"], as_ids(frame[column]))
-            known = (self.source.known or {}).get("category", ())
-            into.attributes["category"], into.category = one_spelling(values, known), "category"
+            name = into.category = attribute_name(column)
+            into.attributes[name] = one_spelling(values, (self.source.known or {}).get(name, ()))
             self.roles[column] = ("category", "")
 
     def _check_users(self) -> None:
@@ -216,6 +220,14 @@ class EventReader:
             )
         if others and len(events[["user", "time"]].drop_duplicates()) == users:
             source.warn(f"{source.where(column)} gives every user one order. {advice}")
+
+    def _check_items(self) -> None:
+        events = self.source.into.events
+        if len(events["item"].cat.categories) >= len(events) == events["item"].nunique() >= ENOUGH:
+            self.source.warn(
+                f"{self.source.where(self.found['item'][0])} gives every event its own item. If "
+                "another column holds the item, name it with --item-column."
+            )
 
 
 def _names(columns: str | None) -> tuple[str, ...]:

@@ -24,9 +24,10 @@ from graphrec.errors import GraphrecError
 from graphrec.io.cells import TEXT
 from graphrec.io.columns import Role
 from graphrec.io.delimited import BLOCK, read_delimited
-from graphrec.io.headers import SAMPLE_ROWS, Form, Pick, names_for
-from graphrec.io.parts import are_parts, in_order, is_hidden, stem_of
+from graphrec.io.headers import SAMPLE_ROWS, Form, Pick, check_width, names_for
+from graphrec.io.parts import SPLITS, are_parts, in_order, is_hidden, stem_of
 from graphrec.io.records import read_records
+from graphrec.io.tables import counted
 from graphrec.io.workbooks import read_workbook
 
 MAX_BYTES = 4 * 2**30  # Of one text file, decompressed.
@@ -121,7 +122,7 @@ def utf8(content: bytes, form: Form | None = None, source: object = "The text") 
         if damaged := text.count("\ufffd"):
             line = text.count("\n", 0, text.index("\ufffd")) + 1
             form.warnings.append(
-                f"{source} is not valid {form.encoding} in {damaged:,} places, first in line "
+                f"{source} is not valid {form.encoding} in {counted(damaged, 'place')}, first in line "
                 f"{line}. Each was read as \ufffd. If they are many, check --encoding."
             )
         return text.encode()
@@ -194,11 +195,8 @@ def pick_from(frame: pd.DataFrame, pick: Pick, form: Form, source: object) -> pd
 
 def _named(frame: pd.DataFrame, form: Form, source: object) -> pd.DataFrame:
     names = names_for(list(frame.columns), form, source)
-    if len(names) != frame.shape[1]:
-        raise GraphrecError(
-            f"--columns names {len(names)} columns, and {source} has {frame.shape[1]}. Name each "
-            "one, or skip it with -."
-        )
+    if tuple(names) == form.names != ():
+        check_width(form, frame.shape[1], source)
     return frame.set_axis(names, axis=1)
 
 
@@ -233,6 +231,9 @@ def _read_parts(folder: Path, roles: Sequence[Role], pick: Pick, form: Form) -> 
     parts = [part for part in parts_of(folder) if part.stat().st_size]
     if not parts:
         raise GraphrecError(f"{folder} holds no parts of one table. Name a file.")
+    if len(parts) > 1 and stem_of(parts[0]) in SPLITS:
+        names = ", ".join(part.name for part in parts)
+        form.warnings.append(f"The files {names} of {folder} were read as one log, and split anew.")
     wanted: list[str] = []
 
     def read_part(part: Path) -> pd.DataFrame:

@@ -69,6 +69,16 @@ def names_for(header: list[str], form: Form, source: object) -> list[str]:
     return header
 
 
+def check_width(form: Form, width: int, source: object) -> None:
+    """Refuses ``--columns`` where it does not fit a table."""
+    if len(form.names) != width:
+        rest = f" If the rest of each row is items, end with {REST}." * (form.names[-1] == "item")
+        raise GraphrecError(
+            f"--columns names {len(form.names)} columns, and {source} has {width}. Name each one, "
+            f"or skip it with -.{rest}"
+        )
+
+
 def _is_data(header: list[str], rows: list[list[str]], roles: Sequence[Role]) -> bool:
     """Whether the best header there is looks like the rows below it."""
     named = [cell for role in roles for cell in role.matches(header)]
@@ -93,6 +103,8 @@ def _heads_numbers(rows: list[list[str]]) -> bool:
 
 
 def _advice(rows: list[list[str]]) -> str:
+    if max(map(len, rows)) == 1:
+        return "Say what separates its cells with --separator, and what they are with --columns."
     times = [
         place
         for place, cells in enumerate(zip(*rows, strict=False))

@@ -3,6 +3,8 @@
 The checks read only a column's distinct values and their counts, which add up block by block.
 """
 
+import math
+import operator
 import re
 from collections.abc import Iterable
 
@@ -12,6 +14,7 @@ import pandas as pd
 from graphrec.errors import GraphrecError
 from graphrec.io.cells import TEXT, are_lists, as_ids
 from graphrec.io.sources import Source
+from graphrec.io.tables import counted
 
 #: What databases, spreadsheets and trackers write where there is no value.
 NOTHING = (
@@ -22,7 +25,7 @@ NOTHING = (
 PERHAPS_NOTHING = r"(?i:na|nan|nil|null|none|unknown|missing|guest|anonymous|anon|-+|\?|-1)"
 ROUNDED = r"-?(?:\d[.,]\d+[eE]\+\d\d|\d[eE]\+[1-9]\d|\d{16,}\.0+)"
 NESTED = r"(?s:\{.*[:=].*\}|\[.*[,\s].*\]|\[['\"\d].*\])"
-SPREADSHEET_DIGITS = 15
+SPREADSHEET_DIGITS, FLOAT_BITS = 15, 53
 
 
 def read_ids(cells: pd.Series, kind: str, source: Source) -> pd.Series:
@@ -33,11 +36,12 @@ def read_ids(cells: pd.Series, kind: str, source: Source) -> pd.Series:
     _refuse_rounded(values, odd, cells, where)
     _refuse_nested(odd, where)
     counts = np.bincount(ids.cat.codes.to_numpy(np.int32) + 1, minlength=len(values) + 1)[1:]
-    nothing = _stand_for_nothing(values, counts)
+    nothing = _stand_for_nothing(values, counts, (source.known or {}).get(kind))
     if nothing.any():
         source.warn(
             f"{where} holds {' and '.join(values[nothing][:4])} in "
-            f"{counts[nothing].sum():,} rows. That stands for no {kind}, so they were dropped."
+            f"{counted(counts[nothing].sum(), 'row')}. That stands for no {kind}, so such rows "
+            "were dropped."
         )
         ids = ids.cat.remove_categories(ids.cat.categories[nothing])
     _note_twins(values, source, where)
@@ -57,8 +61,8 @@ def spelt_like(ids: pd.Series, known: Iterable[str], source: Source, whose: str)
     pairs = pd.concat([strange, spare], axis=1, join="inner").to_numpy(object)
     if len(pairs):
         source.warn(
-            f"{len(pairs):,} ids in {source} differ from {whose} only by leading zeros, such as "
-            f"{pairs[0, 0]!r} and {pairs[0, 1]!r}. Each such pair was read as one id."
+            f"{source} has {counted(len(pairs), 'id')} that only leading zeros tell from {whose}, "
+            f"such as {pairs[0, 0]!r} and {pairs[0, 1]!r}. Each such pair was read as one id."
         )
     return ids.cat.rename_categories(dict(pairs))
 
@@ -74,14 +78,30 @@ def _refuse_rounded(values: pd.Series, odd: pd.Series, cells: pd.Series, where: 
     if cells.dtype == np.float32 and cells.abs().max() >= 2**24:
         rounded = values
     long = values[values.str.len() > SPREADSHEET_DIGITS]
-    long = long[long.str.isdigit()]
-    if len(long) >= 5 and long.str.fullmatch(rf"[1-9]\d{{{SPREADSHEET_DIGITS - 1}}}0+").all():
+    long = long[long.str.fullmatch(r"[1-9]\d{1,24}")].head(200)
+    if _lost_digits(list(map(int, long))):
         rounded = long
     if len(rounded):
         raise GraphrecError(
             f"{where} holds ids such as {rounded.iloc[0]}, which a spreadsheet or a float has "
             "rounded, so that different ids became one. Export the table again with ids as text."
         )
+
+
+def _lost_digits(numbers: list[int]) -> bool:
+    """Whether long numbers all end just where a spreadsheet's or a float's precision does."""
+    for base, digits in ((10, SPREADSHEET_DIGITS), (2, FLOAT_BITS)):
+        steps = [base ** max(len(np.base_repr(n, base)) - digits, 0) for n in numbers]
+        if (
+            math.prod(steps) >= 10**5
+            and len(numbers) > 2
+            and not any(map(operator.mod, numbers, steps))
+        ):
+            # Some generators' ids all end in zeros, but in more of them than that.
+            last = [n // step % base for n, step in zip(numbers, steps, strict=True)]
+            if np.count_nonzero(last) >= max(2, len(last) / 5):
+                return True
+    return False
 
 
 def _refuse_nested(odd: pd.Series, where: str) -> None:
@@ -95,11 +115,16 @@ def _refuse_nested(odd: pd.Series, where: str) -> None:
         )
 
 
-def _stand_for_nothing(values: pd.Series, counts: np.ndarray) -> np.ndarray:
+def _stand_for_nothing(
+    values: pd.Series, counts: np.ndarray, known: list[str] | None
+) -> np.ndarray:
+    """Which values are no id. One day's counts say little, so a run's own ids decide for it."""
     nothing = np.array(values.isin(NOTHING))
     short = values[values.str.len() < 10]
     perhaps = short.index[short.str.fullmatch(PERHAPS_NOTHING)]
-    if len(perhaps):
+    if len(perhaps) and known is not None:
+        nothing[perhaps] |= ~values[perhaps].isin(known).to_numpy()
+    elif len(perhaps):
         others = ~nothing & ~values.index.isin(perhaps)
         most = counts[others].max(initial=2)
         unlike = others.any() and values[others].str.contains(r"[\d@]").all()

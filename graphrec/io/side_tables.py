@@ -15,7 +15,7 @@ from graphrec.io.attributes import (
     values_of,
     why_useless,
 )
-from graphrec.io.cells import as_ids, one_spelling
+from graphrec.io.cells import TEXT, as_ids, one_spelling
 from graphrec.io.columns import (
     BASKET,
     CATEGORY,
@@ -29,7 +29,7 @@ from graphrec.io.columns import (
     plain,
     words,
 )
-from graphrec.io.event_times import is_dated
+from graphrec.io.event_times import ENOUGH, is_dated
 from graphrec.io.ids import read_ids, spelt_like
 from graphrec.io.sources import LEFT_OUT, Source
 
@@ -66,8 +66,11 @@ class SideReader:
         frame = self._rows(_inherit(frame, key), key)
         self.roles[key] = (self.owner, "")
         columns = self._columns(frame)
-        self.is_log = frame.index.has_duplicates and any(
-            self._names_events(name) or is_dated(name, cells.head(100)) for name, cells in columns
+        rows_per_id = len(frame) / max(frame.index.nunique(), 1)
+        self.is_log = any(
+            (rows_per_id > 1 and self._names_events(name))
+            or (rows_per_id > 1.5 and is_dated(name, cells.head(100)))
+            for name, cells in columns
         )
         title, category = None, None
         if self.owner == "item":
@@ -168,12 +171,26 @@ class SideReader:
     def _find_title(self, columns: list[tuple[str, pd.Series]]) -> str | None:
         if named := self._named(TITLE, columns):
             return named
+        if self.options.title_column and self._event_column("title"):
+            return None
         cells = dict(columns)
         others = [name for name in cells if TITLES.search(words(name))]
         likely = sorted(TITLE.candidates(cells) + others, key=lambda n: plain(n) == "description")
+        likely = likely or [name for name in cells if self._is_like_titles(name, cells[name])]
         if self.is_log:
             likely = [name for name in likely if _is_steady(as_ids(cells[name]), cells[name].index)]
         return next(iter(likely), None)
+
+    def _is_like_titles(self, column: str, cells: pd.Series) -> bool:
+        """Whether a column of any name gives each item a few words of its own."""
+        known = self.source.known
+        if likeliest_category([column]) or attribute_name(column) in (known or ()):
+            return False
+        texts = pd.Series([cell for cell in cells.head(1000) if isinstance(cell, str)], dtype=TEXT)
+        worded = texts.str.fullmatch(r"[^\[{<|]\S* [^<|]{1,200}") & texts.str.contains(r"[^ -@]{3}")
+        enough = ENOUGH if known is None else 1
+        distinct = texts.nunique() >= max(0.9 * cells.head(1000).index.nunique(), enough)
+        return bool(distinct and worded.mean() > 0.5 and column != self.options.category_column)
 
     def _add(self, column: str, cells: pd.Series, is_category: bool) -> None:
         name, known = self._name(column), self.source.known
@@ -211,8 +228,10 @@ class SideReader:
     def _why_left_out(self, column: str, cells: pd.Series, values: pd.Series) -> str | None:
         """Why a column must not become an attribute, whatever could be learned from it."""
         if self._names_events(column) or self._lists_events(values):
-            return f"it names {self.other}s or sessions, which would give away held-out events"
-        of_event = any(role.matches([column]) for role in (EVENT, BASKET, QUANTITY, RATING))
+            return (
+                f"it names {self.other}s, sessions or orders, which would give away held-out events"
+            )
+        of_event = any(role.matches([column]) for role in (EVENT, QUANTITY, RATING))
         if self.is_log and (of_event or not _is_steady(values, cells.index)):
             return f"it describes an event, and not its {self.owner}"
         if self.owner == "user":
@@ -225,12 +244,13 @@ class SideReader:
     def _names_events(self, column: str) -> bool:
         role = USER if self.owner == "item" else ITEM
         named = (self._event_column(self.other), getattr(self.options, f"{self.other}_column"))
-        return bool(role.matches([column]) or column in named or VISITS.search(words(column)))
+        usual = role.matches([column]) or BASKET.matches([column]) or VISITS.search(words(column))
+        return bool(usual) or column in (*named, self._event_column("basket"))
 
     def _lists_events(self, values: pd.Series) -> bool:
         """Whether a column of any name pairs its rows with those that they have events with."""
         events = self.into.events
-        if len(values) < 10 or events.empty:
+        if len(values) < ENOUGH or events.empty:
             return False
         others = events[self.other].cat.categories
         if (

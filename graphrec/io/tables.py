@@ -50,3 +50,8 @@ class Tables:
     warnings: list[str] = field(default_factory=list)
     """Sentences about what looks wrong in the files, but gives no wrong result."""
     columns: list[Column] = field(default_factory=list)
+
+
+def counted(count: int | np.integer, noun: str) -> str:
+    """A number with its noun, for a warning."""
+    return f"{count:,} {noun}{'s' * int(count != 1)}"

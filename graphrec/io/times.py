@@ -18,8 +18,9 @@ COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 NUMERIC_DATE = r"^(\d{1,2})([./-]) ?(\d{1,2})[./-] ?(\d{4}|\d{2})(?!\d),?(.*)$"
 UNIT_FROM = (1e11, 1e14, 1e17)  # Milliseconds, microseconds and nanoseconds, from 1973 on.
 REAL_FROM = 10**8  # Smaller numbers of seconds fall before 1973.
-#: What the date parser misreads or refuses in a zone, and the plain offset to give it.
-ZONES = {
+#: What the date parser misreads or refuses, and what to give it instead.
+RESPELT = {
+    r"(/\d{4}):(?=\d\d:)": r"\1 ",  # A web server's 31/Jan/2024:14:00
     r"\s*[(\[][^()]*[)\]]$": "",  # (Central European Time)
     r"(?:GMT|UTC) ?([-+])(\d)(:\d\d)?\b": r"\g<1>0\2\3",
     r"(?:GMT|UTC) ?(?=[-+]\d)": " ",  # The parser takes GMT+2 for two hours behind.
@@ -123,8 +124,8 @@ def _from_text(text: pd.Series, time_format: str | None, where: str) -> np.ndarr
     seconds, unread = np.zeros(len(text), np.int64), np.ones(len(text), bool)
     for pattern in patterns:
         if pattern == "mixed":
-            for written, offset in ZONES.items():
-                tidy[unread] = tidy[unread].str.replace(re.compile(written), offset, regex=True)
+            for written, plain in RESPELT.items():
+                tidy[unread] = tidy[unread].str.replace(re.compile(written), plain, regex=True)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             try:

@@ -6,9 +6,8 @@ from typing import BinaryIO
 import pandas as pd
 from python_calamine import SheetTypeEnum, load_workbook
 
-from graphrec.errors import GraphrecError
 from graphrec.io.columns import Role
-from graphrec.io.headers import HEADER_WITHIN, Form, find_header, matched
+from graphrec.io.headers import HEADER_WITHIN, Form, check_width, find_header, matched
 
 
 def read_workbook(
@@ -28,11 +27,8 @@ def read_workbook(
 
     best = max(tops, key=fit, default=[])
     start, header = find_header(best, roles, form, source)
-    if len(header) != len(best[0]):
-        raise GraphrecError(
-            f"--columns names {len(header)} columns, and {source} has {len(best[0])}. Name each "
-            "one, or skip it with -."
-        )
+    if tuple(header) == form.names:
+        check_width(form, len(best[0]), source)
     rows = []
     for sheet, top in zip(sheets, tops, strict=True):
         if top is best or header in top:
