@@ -13,6 +13,7 @@ from graphrec.data.events import event_order
 from graphrec.data.labels import COLUMN, Labels
 from graphrec.data.schema import FROM_EVENTS, INTERACTS, TRAIN, attribute_type
 from graphrec.errors import GraphrecError
+from graphrec.io.cells import distinct_ids
 from graphrec.io.tables import Tables
 from graphrec.options import Ties
 
@@ -34,8 +35,8 @@ def build_graph(
     events, dropped = tables.events, Counter(tables.dropped)
     _check(tables, may_be_empty=first is not None)
     ids = {kind: pd.Index(known, dtype=object) for kind, known in (first or {}).items()}
-    ids["user"] = _numbered(events["user"].unique(), ids.get("user"))
-    ids["item"] = _numbered({*events["item"].unique(), *tables.catalogue}, ids.get("item"))
+    ids["user"] = _numbered(distinct_ids(events["user"]), ids.get("user"))
+    ids["item"] = _numbered({*distinct_ids(events["item"]), *tables.catalogue}, ids.get("item"))
     items, graph = ids["item"], HeteroData()
     graph.ties = ties
     if tables.category is not None:
@@ -48,8 +49,11 @@ def build_graph(
     if not keep_repeats:
         order = order[_last_of_each((user * len(items) + item)[order])]
         dropped["repeated events"] += len(events) - len(order)
-    graph[INTERACTS].edge_index = torch.stack([user[order], item[order]])
-    graph[INTERACTS].time = time[order]
+    edge_index = torch.empty(2, len(order), dtype=torch.long)
+    for nodes, row in zip((user, item), edge_index, strict=True):
+        torch.index_select(nodes, 0, order, out=row)
+    graph[INTERACTS].edge_index = edge_index
+    graph[INTERACTS].time = time.index_select(0, order)
     for name in events.columns.difference(["user", "item", "time", "split"]):
         graph[INTERACTS][name] = _column(events[name], name, ids)[order]
     if "split" in events:
@@ -99,7 +103,7 @@ def _column(values: pd.Series, name: str, ids: dict[str, pd.Index]) -> Tensor:
         return torch.tensor(values.to_numpy())
     if pd.api.types.is_numeric_dtype(values):
         return torch.tensor(values.to_numpy(np.float32, na_value=np.nan))
-    known = ids[COLUMN + name] = _numbered(values.dropna().unique(), ids.get(COLUMN + name))
+    known = ids[COLUMN + name] = _numbered(distinct_ids(values), ids.get(COLUMN + name))
     return _nodes(known, values).int()
 
 
@@ -128,7 +132,10 @@ def _numbered(ids: Iterable[str], first: pd.Index | None) -> pd.Index:
 
 def _nodes(ids: pd.Index, raw: pd.Series | pd.Index | np.ndarray) -> Tensor:
     """The node of each raw id, or -1."""
-    codes, distinct = pd.factorize(raw)
+    if isinstance(raw, pd.Series) and isinstance(raw.dtype, pd.CategoricalDtype):
+        codes, distinct = raw.cat.codes.to_numpy(), raw.cat.categories
+    else:
+        codes, distinct = pd.factorize(raw)
     nodes = np.append(ids.get_indexer(np.asarray(distinct, dtype=object)), -1)  # For no id.
     return torch.from_numpy(nodes[codes].astype(np.int64, copy=False))
 

@@ -49,7 +49,7 @@ def as_ids(cells: pd.Series) -> pd.Series:
     """A column of ids as categories, with empty cells missing."""
     if cells.dtype == object:
         cells = cells.map(as_id, na_action="ignore")
-    codes, distinct = pd.factorize(cells)
+    codes, distinct = _factorize(cells)
     if pd.api.types.is_integer_dtype(distinct.dtype) or isinstance(distinct.dtype, pd.StringDtype):
         column = pa.array(distinct.array).cast(pa.large_string())
         texts = np.array(column.to_numpy(zero_copy_only=False))
@@ -62,6 +62,46 @@ def as_ids(cells: pd.Series) -> pd.Series:
         codes = np.append(merged, -1)[codes]
     column = pd.Categorical.from_codes(codes, pd.Index(texts, dtype=object), validate=False)
     return pd.Series(column, index=cells.index)
+
+
+def _factorize(cells: pd.Series) -> tuple[np.ndarray, pd.Index]:
+    """Small whole numbers, which most ids are, are several times faster to look up than to hash."""
+    if len(cells) < 10_000 or not (cells.dtype.kind in "iu" or cells.dtype == TEXT):
+        return pd.factorize(cells)
+    column = pa.array(cells)
+    if column.null_count or (cells.dtype == TEXT and not _spell_numbers(column)):
+        return pd.factorize(cells)
+    numbers = np.asarray(column.cast(pa.int64()) if cells.dtype == TEXT else column)
+    if numbers.min() < 0 or numbers.max() > 4 * len(numbers):
+        codes, distinct = pd.factorize(numbers)
+        return codes, pd.Index(distinct)
+    present = np.zeros(int(numbers.max()) + 1, bool)
+    present[numbers] = True
+    return (present.cumsum(dtype=np.int32) - 1)[numbers], pd.Index(np.flatnonzero(present))
+
+
+def _spell_numbers(texts: pa.Array) -> bool:
+    """Whether texts would come back the same from int64."""
+    if not all(pc.all(pc.ascii_is_decimal(part)).as_py() for part in (texts[:100], texts)):
+        return False
+    lengths = pc.binary_length(texts)
+    padded = pc.and_(pc.starts_with(texts, "0"), pc.greater(lengths, 1))
+    return pc.max(lengths).as_py() < 19 and not pc.any(padded).as_py()
+
+
+def count_ids(ids: pd.Series) -> np.ndarray:
+    """The rows of each category."""
+    codes = ids.cat.codes.to_numpy()
+    return np.bincount(
+        codes[codes >= 0] if ids.hasnans else codes, minlength=len(ids.cat.categories)
+    )
+
+
+def distinct_ids(ids: pd.Series) -> np.ndarray:
+    """The ids that a column holds, without hashing it again if it is categories."""
+    if isinstance(ids.dtype, pd.CategoricalDtype):
+        return ids.cat.categories.to_numpy(object)[count_ids(ids) > 0]
+    return np.asarray(ids.dropna().unique(), dtype=object)
 
 
 def as_structure(cell: object) -> object:

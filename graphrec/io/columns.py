@@ -4,10 +4,12 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from graphrec.errors import GraphrecError
 
 
+@lru_cache(maxsize=4096)
 def plain(name: object) -> str:
     """A name without case, spacing or punctuation."""
     return re.sub(r"[\W_]+", "", str(name).casefold())
@@ -47,7 +49,7 @@ class Role:
         if self.chosen in columns:
             return [column for column in columns if column == self.chosen]
         tiers = self.tiers if self.chosen is None else (plain(self.chosen),)
-        found = ([c for c in columns if plain(c) in tier.split()] for tier in tiers)
+        found = ([c for c in columns if plain(c) in names] for names in map(str.split, tiers))
         return next(filter(None, found), [])
 
     def candidates(self, columns: Iterable[str]) -> list[str]:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from graphrec.errors import GraphrecError, suggest
 from graphrec.io.attributes import attribute_name
-from graphrec.io.cells import as_amounts, as_ids, as_list, as_structure, one_spelling
+from graphrec.io.cells import as_amounts, as_ids, as_list, as_structure, distinct_ids, one_spelling
 from graphrec.io.columns import (
     BASKET,
     CATEGORY,
@@ -207,7 +207,7 @@ class EventReader:
     def _check_users(self) -> None:
         """Refuses a user column that names each event or each order."""
         source, events, (column,) = self.source, self.source.into.events, self.found["user"]
-        users = np.count_nonzero(np.bincount(events["user"].cat.codes))
+        users = len(distinct_ids(events["user"]))
         if users < max(ENOUGH, len(events) / 5):
             return
         others = [c for c in USER.candidates(source.sample) if c != column]

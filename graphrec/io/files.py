@@ -122,8 +122,8 @@ def utf8(content: bytes, form: Form | None = None, source: object = "The text") 
         if damaged := text.count("\ufffd"):
             line = text.count("\n", 0, text.index("\ufffd")) + 1
             form.warnings.append(
-                f"{source} is not valid {form.encoding} in {counted(damaged, 'place')}, first in line "
-                f"{line}. Each was read as \ufffd. If they are many, check --encoding."
+                f"{source} is not valid {form.encoding} in {counted(damaged, 'place')}, first "
+                f"in line {line}. Each was read as \ufffd. If they are many, check --encoding."
             )
         return text.encode()
     if content.isascii():  # Spares a large log two copies.

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from graphrec.errors import GraphrecError
-from graphrec.io.cells import TEXT, are_lists, as_ids
+from graphrec.io.cells import TEXT, are_lists, as_ids, count_ids
 from graphrec.io.sources import Source
 from graphrec.io.tables import counted
 
@@ -32,10 +32,10 @@ def read_ids(cells: pd.Series, kind: str, source: Source) -> pd.Series:
     """A column of ids as categories. Cells that are empty or stand for nothing are missing."""
     ids, where = as_ids(cells), source.where(cells.name)
     values = pd.Series(ids.cat.categories, dtype=TEXT)
-    odd = values[~values.str.isalnum()]
+    odd = values[values.str.contains(r"[+.,;| \[{]")]
     _refuse_rounded(values, odd, cells, where)
     _refuse_nested(odd, where)
-    counts = np.bincount(ids.cat.codes.to_numpy(np.int32) + 1, minlength=len(values) + 1)[1:]
+    counts = count_ids(ids)
     nothing = _stand_for_nothing(values, counts, (source.known or {}).get(kind))
     if nothing.any():
         source.warn(
@@ -106,8 +106,8 @@ def _lost_digits(numbers: list[int]) -> bool:
 
 def _refuse_nested(odd: pd.Series, where: str) -> None:
     nested = odd[odd.str.fullmatch(NESTED)]
-    joined = odd[odd.str.fullmatch(r"[\w-]*\d[\w-]*(?:\s*[,;| ]\s*[\w-]*\d[\w-]*)+")]
-    if len(nested) or are_lists(joined.astype(object), r"\s*[,;| ]\s*"):
+    joined = odd[odd.str.contains(r"\d\S{0,8}[,;| ]+\S{0,8}\d")].head(10_000)
+    if len(nested) or are_lists(joined.astype(object), "[,;| ]+"):
         example = (nested if len(nested) else joined).iloc[0][:60]
         raise GraphrecError(
             f"{where} holds lists or objects, such as {example!r}, where ids should be. Write one "

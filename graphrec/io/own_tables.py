@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from graphrec.io.cells import as_ids
+from graphrec.io.cells import as_ids, distinct_ids
 from graphrec.io.columns import CATEGORY, HEAD, RELATION, TAIL, TITLE, snake_case
 from graphrec.io.events import EventReader
 from graphrec.io.ids import read_ids, spelt_like
@@ -91,7 +91,7 @@ def _add_relations(source: Source) -> None:
     frame = source.read(roles)
     head, tail, relation = columns = [role.find(frame, str(source)) for role in roles]
     known = (source.known or {}).get("item", ())
-    items = {*tables.events["item"].unique(), *tables.catalogue, *known}
+    items = {*distinct_ids(tables.events["item"]), *tables.catalogue, *known}
     links = pd.DataFrame(
         {
             end: spelt_like(read_ids(frame[name], "item", source), list(items), source, "items")
@@ -115,7 +115,7 @@ def _check_whole(tables: Tables, options: DataOptions) -> None:
     events = tables.events
     if not 0 < len(events) < 10**6:
         return
-    items = len({*events["item"].unique(), *tables.catalogue})
+    items = len({*distinct_ids(events["item"]), *tables.catalogue})
     pairs = events["user"].nunique() * items
     if pairs <= len(events) and len(events[["user", "item"]].drop_duplicates()) == pairs:
         tables.warnings.append(

@@ -15,7 +15,7 @@ from graphrec.io.attributes import (
     values_of,
     why_useless,
 )
-from graphrec.io.cells import TEXT, as_ids, one_spelling
+from graphrec.io.cells import TEXT, as_ids, distinct_ids, one_spelling
 from graphrec.io.columns import (
     BASKET,
     CATEGORY,
@@ -57,7 +57,9 @@ class SideReader:
     def ids(self) -> pd.Index:
         """The ids that the events, and the run that they add to, already have."""
         known = (self.source.known or {}).get(self.owner, [])
-        return pd.Index([*self.into.events[self.owner].unique(), *known], dtype=object).unique()
+        return pd.Index(
+            [*distinct_ids(self.into.events[self.owner]), *known], dtype=object
+        ).unique()
 
     def read(self) -> None:
         role = self._key_role()

@@ -45,6 +45,8 @@ def as_seconds(cells: pd.Series, time_format: str | None, where: str) -> np.ndar
         cells = cells.astype("string[pyarrow]").str.strip()
     if "%" not in (time_format or "") and (numbers := as_numbers(cells)) is not None:
         return _from_numbers(numbers, time_format, where)
+    if "%" not in (time_format or "") and (seconds := _from_iso(cells)) is not None:
+        return seconds
     codes, distinct = pd.factorize(cells)
     return _from_text(pd.Series(distinct).astype(str), time_format, where)[codes]
 
@@ -65,6 +67,16 @@ def as_numbers(cells: pd.Series) -> np.ndarray | None:
         with suppress(pa.ArrowInvalid):
             column[:100].cast(kind)  # Fails at once on a column of dates.
             return np.asarray(column.cast(kind))
+    return None
+
+
+def _from_iso(cells: pd.Series) -> np.ndarray | None:
+    """The fast way, for a column of ISO dates that all have a zone or all have none."""
+    column = pa.array(cells)
+    for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
+        with suppress(pa.ArrowInvalid):
+            column[:100].cast(kind)
+            return np.asarray(column.cast(kind).cast(pa.int64())) // 10**6
     return None
 
 
