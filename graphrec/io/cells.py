@@ -176,7 +176,7 @@ def as_amounts(values: pd.Series, share: float = MOSTLY) -> pd.Series | None:
     signs = [-1 if match["open"] or match["minus"] else 1 for match in matches]
     hundreds = any(len(text) == 3 and text.isdigit() for text in digits)
     grouped = hundreds and all(map(GROUPED_BY_POINTS.fullmatch, digits))
-    for group, point in (".,",) if grouped else (",.", ".,"):
+    for group, point in [(".", ",")] if grouped else [(",", "."), (".", ",")]:
         form = re.compile(rf"-?(\d+|[1-9]\d?\d?(\{group}\d{{3}})+)(\{point}\d+)?([eE][-+]?\d+)?")
         if all(map(form.fullmatch, digits)):
             numbers = [float(text.replace(group, "").replace(point, ".")) for text in digits]

@@ -25,7 +25,7 @@ def are_parts(files: list[Path]) -> bool:
         return re.sub(r"\d+", "0", name) + path.suffix
 
     shapes = set(map(shape, files))
-    return len(shapes) == 1 and (len(files) > 1 or bool(re.match(r"0\.|split", *shapes)))
+    return len(shapes) == 1 and (len(files) > 1 or shape(files[0]).startswith(("0.", "split")))
 
 
 def in_order(files: list[Path]) -> list[Path]:

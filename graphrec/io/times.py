@@ -111,7 +111,7 @@ def _from_numbers(numbers: np.ndarray, time_format: str | None, where: str) -> n
         return (numbers // 1000 ** int(most)).astype(np.int64)
     units = np.searchsorted(UNIT_FROM, np.abs(numbers), side="right")
     counts = np.bincount(units)
-    if time_format != "unix" and not are_few(len(units) - counts.max(), len(units)):
+    if time_format != "unix" and not are_few(len(units) - int(counts.max()), len(units)):
         raise GraphrecError(
             f"{where} holds both {low} and {high}, which look like different units. Pass "
             "--time-format unix to read each by its size, or --time-format milliseconds if all "
