@@ -44,6 +44,7 @@ def write_log(folder, count):
         }
     )
     log.to_csv(folder / "log.csv", index=False)
+    log.to_parquet(folder / "log.parquet")
     (folder / "log").mkdir()
     header = ["user_id:token", "item_id:token", "timestamp:float"]
     log.to_csv(folder / "log" / "log.inter", sep="\t", index=False, header=header)
@@ -88,6 +89,7 @@ def main():
         write_log(folder, arguments.events)
         ours("graphrec, CSV", "EventTable('log.csv'")
         ours("graphrec, CSV again, from its cache", "EventTable('log.csv'")
+        ours("graphrec, Parquet", "EventTable('log.parquet'")
         ours("graphrec, RecBole's file", "RecBole('log'")
         if arguments.recbole:
             measure("RecBole", arguments.recbole, RECBOLE, "create_dataset(config).inter_num")

@@ -52,6 +52,7 @@ CATEGORIES = (
     r"(.*_)?(sub_?categor(y|ies)|aisle|department|dept)(_.*)?",
     r"(.*_)?(type|class|subclass|group|family|section|collection|kind|cuisine|topic)(_(name|id))?",
 )
+EMPTY = "it is empty"
 MANY = 50  # Rows, for a column's values all differing to be no chance.
 
 
@@ -85,7 +86,7 @@ def why_useless(column: str, cells: pd.Series, values: pd.Series) -> str | None:
     name, sample = words(column), values.head(1000)
     if values.empty:
         objects = any(isinstance(v, dict) for cell in cells.dropna() for v in as_list(cell))
-        return "it holds objects" if objects else "it is empty"
+        return "it holds objects" if objects else EMPTY
     if NO_ATTRIBUTE.search(name) or sample.str.match(r"https?://|www\.|<\w+[ >]").mean() > 0.5:
         return "it holds descriptions, images or web addresses"
     if is_dated(column, sample):

@@ -104,6 +104,25 @@ def distinct_ids(ids: pd.Series) -> np.ndarray:
     return np.asarray(ids.dropna().unique(), dtype=object)
 
 
+def commonest(ids: pd.Series, values: pd.Series) -> tuple[pd.Series, bool]:
+    """Each id's commonest value, and whether values go with ids. Both are categories.
+
+    They do if an id's further rows repeat that value far more often than chance would have it.
+    """
+    values = values.cat.reorder_categories(values.cat.categories.sort_values())
+    pairs = pd.DataFrame({"id": ids.cat.codes.to_numpy(), "value": values.cat.codes.to_numpy()})
+    counts = pairs[pairs["value"] >= 0].value_counts(sort=False).sort_index()
+    counts = counts.sort_values(kind="stable")
+    best = counts[~counts.index.get_level_values("id").duplicated(keep="last")]
+    owner, value = (best.index.get_level_values(level) for level in ("id", "value"))
+    further, differing = counts.sum() - len(best), counts.sum() - best.sum()
+    chance = count_ids(values).max(initial=0) / max(counts.sum(), 1)
+    return (
+        pd.Series(values.cat.categories[value], ids.cat.categories[owner], dtype=object),
+        further < 5 or differing <= (1 - chance) * further / 2,
+    )
+
+
 def as_structure(cell: object) -> object:
     """The list or object that a cell spells, or else the cell."""
     if isinstance(cell, tuple | set | np.ndarray):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from graphrec.errors import GraphrecError
-from graphrec.io.cells import TEXT
+from graphrec.io.cells import TEXT, as_id
 from graphrec.io.columns import TIME, Role, words
 from graphrec.io.ids import NOTHING
 from graphrec.io.sources import Source
@@ -36,7 +36,7 @@ NO_DATE = np.array(
 
 def holds(cells: pd.Series, pattern: str = DATED) -> bool:
     """Whether most of a sample's cells look like dates, or like another pattern."""
-    texts = cells.explode().dropna().astype(str).str.strip()
+    texts = cells.explode().dropna().astype(object).map(as_id).astype(TEXT)
     texts = texts[~texts.isin(NO_TIME) & (texts.str.len() < 80)]
     return bool(len(texts) and texts.str.contains(pattern).mean() > 0.5)
 

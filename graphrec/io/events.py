@@ -7,7 +7,15 @@ import pandas as pd
 
 from graphrec.errors import GraphrecError, suggest
 from graphrec.io.attributes import attribute_name
-from graphrec.io.cells import as_amounts, as_ids, as_list, as_structure, distinct_ids, one_spelling
+from graphrec.io.cells import (
+    as_amounts,
+    as_ids,
+    as_list,
+    as_structure,
+    commonest,
+    distinct_ids,
+    one_spelling,
+)
 from graphrec.io.columns import (
     BASKET,
     CATEGORY,
@@ -193,13 +201,13 @@ class EventReader:
     def _add_item_columns(self, frame: pd.DataFrame) -> None:
         into = self.source.into
         for column in self.found["title"]:
-            titles, steady = _commonest(into.events["item"], as_ids(frame[column]))
+            titles, steady = commonest(into.events["item"], as_ids(frame[column]))
             if len(titles) and (steady or self._role(TITLE).chosen is not None):
                 into.titles, self.roles[column] = titles, ("title", "")
                 break
             self.roles[column] = (LEFT_OUT, "it is no title, as it differs between an item's rows")
         for column in self.found.get("category", ()):
-            values, _ = _commonest(into.events["item"], as_ids(frame[column]))
+            values, _ = commonest(into.events["item"], as_ids(frame[column]))
             name = into.category = attribute_name(column)
             into.attributes[name] = one_spelling(values, (self.source.known or {}).get(name, ()))
             self.roles[column] = ("category", "")
@@ -255,18 +263,3 @@ def _holds_lists(cells: pd.Series) -> bool:
         return any(isinstance(cell, list | tuple | set | np.ndarray) for cell in cells)
     first = cells.head(100).dropna()
     return sum(isinstance(as_structure(cell), list) for cell in first) > len(first) / 2
-
-
-def _commonest(items: pd.Series, values: pd.Series) -> tuple[pd.Series, bool]:
-    """Each item's commonest value, and whether an item's rows mostly agree on it."""
-    values = values.cat.reorder_categories(values.cat.categories.sort_values())
-    pairs = pd.DataFrame({"item": items.cat.codes, "value": values.cat.codes})
-    counts = pairs[pairs["value"] >= 0].value_counts(sort=False).sort_index()
-    counts = counts.sort_values(kind="stable")
-    best = counts[~counts.index.get_level_values("item").duplicated(keep="last")]
-    item, value = (best.index.get_level_values(level) for level in ("item", "value"))
-    repeats = counts.sum() - len(best)
-    return (
-        pd.Series(values.cat.categories[value], items.cat.categories[item], dtype=object),
-        repeats < 5 or best.sum() - len(best) >= repeats / 2,
-    )

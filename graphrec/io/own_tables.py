@@ -8,6 +8,7 @@ import pandas as pd
 from graphrec.io.cells import as_ids, distinct_ids
 from graphrec.io.columns import CATEGORY, HEAD, RELATION, TAIL, TITLE, snake_case
 from graphrec.io.events import EventReader
+from graphrec.io.files import reading
 from graphrec.io.ids import read_ids, spelt_like
 from graphrec.io.side_tables import SideReader
 from graphrec.io.sources import Source, Table
@@ -31,14 +32,14 @@ def read_tables(
             attribute. Its ``Labels.ids`` will do, and also tell which users and items it has.
     """
     tables = _no_tables()
-    if events is not None:
-        EventReader(Source(events, "events", options, tables, known)).read()
-    if items is not None:
-        SideReader(Source(items, "items", options, tables, known)).read()
-    if relations is not None:
-        _add_relations(Source(relations, "relations", options, tables, known))
-    if users is not None:
-        SideReader(Source(users, "users", options, tables, known)).read()
+    given = {"events": events, "items": items, "relations": relations, "users": users}
+    for kind, table in given.items():
+        if table is not None:
+            with reading(source := Source(table, kind, options, tables, known)):
+                if kind == "relations":
+                    _add_relations(source)
+                else:
+                    (EventReader if kind == "events" else SideReader)(source).read()
     if known is None:
         _check_whole(tables, options)
     return tables
@@ -51,16 +52,16 @@ def read_events(
     time_column: str | None = None,
     time_format: str | None = None,
     extra: Sequence[str] = (),
-    **reading: str | None,
+    **form: str | None,
 ) -> Tables:
     """Reads a benchmark's events as they are, with the ``extra`` columns that are present.
 
     Args:
-        **reading: Other fields of :class:`DataOptions`, such as ``separator``.
+        **form: Other fields of :class:`DataOptions`, such as ``separator``.
     """
     columns = {"user_column": user_column, "item_column": item_column, "time_column": time_column}
     options, tables = (
-        DataOptions.parse(columns | reading | {"time_format": time_format}),
+        DataOptions.parse(columns | form | {"time_format": time_format}),
         _no_tables(),
     )
     EventReader(Source(table, "events", options, tables), bare=True, extra=extra).read()

@@ -8,6 +8,7 @@ import pandas as pd
 
 from graphrec.errors import GraphrecError
 from graphrec.io.attributes import (
+    EMPTY,
     as_attribute,
     attribute_name,
     likeliest_category,
@@ -15,7 +16,7 @@ from graphrec.io.attributes import (
     values_of,
     why_useless,
 )
-from graphrec.io.cells import TEXT, as_ids, distinct_ids, one_spelling
+from graphrec.io.cells import TEXT, as_ids, commonest, distinct_ids, one_spelling
 from graphrec.io.columns import (
     BASKET,
     CATEGORY,
@@ -23,6 +24,7 @@ from graphrec.io.columns import (
     ITEM,
     QUANTITY,
     RATING,
+    TIME,
     TITLE,
     USER,
     Role,
@@ -32,6 +34,7 @@ from graphrec.io.columns import (
 from graphrec.io.event_times import ENOUGH, is_dated
 from graphrec.io.ids import read_ids, spelt_like
 from graphrec.io.sources import LEFT_OUT, Source
+from graphrec.io.tables import counted
 
 FEATURE = Role("feature", ("feature featurename attribute attributename property key field",))
 VALUE = Role("value", ("value featurevalue attributevalue propertyvalue",))
@@ -80,7 +83,7 @@ class SideReader:
             title, category = self._find_title(columns), self._named(CATEGORY, columns)
         for name, cells in columns:
             if name == title:
-                titles = as_ids(cells).dropna().astype(object)
+                titles = as_ids(self._per_id(cells)[0]).dropna().astype(object)
                 self.into.titles = pd.concat([self.into.titles, titles])
                 self.roles[name] = ("title", "")
             if name != title or name == category:
@@ -111,7 +114,7 @@ class SideReader:
         if len(names) > 1 and not frame.columns[frame.columns.isin(names)].has_duplicates:
             held = {name: self._held(frame[name]) for name in names}
             names = [name for name in names if held[name] > max(held.values()) / 2] or names
-        return role.find(names or frame.columns, str(self.source))
+        return role.find([c for c in frame if c in names] or frame, str(self.source))
 
     def _held(self, cells: pd.Series) -> int:
         """How many of the known ids a column holds."""
@@ -180,7 +183,7 @@ class SideReader:
         likely = sorted(TITLE.candidates(cells) + others, key=lambda n: plain(n) == "description")
         likely = likely or [name for name in cells if self._is_like_titles(name, cells[name])]
         if self.is_log:
-            likely = [name for name in likely if _is_steady(as_ids(cells[name]), cells[name].index)]
+            likely = [name for name in likely if self._per_id(cells[name])[1]]
         return next(iter(likely), None)
 
     def _is_like_titles(self, column: str, cells: pd.Series) -> bool:
@@ -197,19 +200,23 @@ class SideReader:
     def _add(self, column: str, cells: pd.Series, is_category: bool) -> None:
         name, known = self._name(column), self.source.known
         theirs = (known or {}).get(f"{name}_value" if name in ("user", "item") else name, [])
-        values = values_of(column, cells, theirs)
-        reason = None
-        if not (is_category or theirs):
-            reason = self._why_left_out(column, cells, values)
-            if reason is None and self._add_links(column, cells, values):
-                return
-            reason = reason or why_useless(column, cells, values)
-        if reason is None and known is not None and not theirs:
-            reason = "the run was trained without it"
         label = f"cells of the {self.owner} column {name or 'without a name'}"
+        wanted = is_category or bool(theirs)
+        reason = None if wanted else self._why_barred(column)
+        if reason is None:
+            own, steady = self._per_id(cells)
+            values = values_of(column, own, theirs)
+            if not wanted:
+                if not steady or self._lists_events(values):
+                    reason = self._leaks
+                elif self._add_links(column, own, values):
+                    return
+                else:
+                    untrained = None if known is None else "the run was trained without it"
+                    reason = why_useless(column, own, values) or untrained
         if reason is not None:
             self.roles[column] = (LEFT_OUT, reason)
-            self.into.dropped[label] += int(as_ids(cells).count())
+            self.into.dropped[label] += 0 if reason == EMPTY else int(as_ids(cells).count())
             return
         kept, binned = (
             (one_spelling(values, theirs), False)
@@ -219,7 +226,7 @@ class SideReader:
         self.into.dropped[f"{label} that are no number"] += len(values) - len(kept)
         into = self.into.attributes if self.owner == "item" else self.into.user_attributes
         into[name] = pd.concat([into.get(name), kept])
-        self.roles[column] = ("attribute", f"{kept.nunique():,} {'bins' if binned else 'values'}")
+        self.roles[column] = ("attribute", counted(kept.nunique(), "bin" if binned else "value"))
 
     def _name(self, column: str) -> str:
         """An attribute's name. Users and items never share one."""
@@ -227,15 +234,21 @@ class SideReader:
         taken = name in self.into.attributes or f"user_{name}" in (self.source.known or {})
         return f"user_{name}" if self.owner == "user" and taken else name
 
-    def _why_left_out(self, column: str, cells: pd.Series, values: pd.Series) -> str | None:
-        """Why a column must not become an attribute, whatever could be learned from it."""
-        if self._names_events(column) or self._lists_events(values):
-            return (
-                f"it names {self.other}s, sessions or orders, which would give away held-out events"
-            )
-        of_event = any(role.matches([column]) for role in (EVENT, QUANTITY, RATING))
-        if self.is_log and (of_event or not _is_steady(values, cells.index)):
-            return f"it describes an event, and not its {self.owner}"
+    @property
+    def _leaks(self) -> str:
+        return f"it describes events and not {self.owner}s, and would give held-out events away"
+
+    def _per_id(self, cells: pd.Series) -> tuple[pd.Series, bool]:
+        """The cells, with one for each id of a log, and whether they describe their ids."""
+        if not self.is_log:
+            return cells, True
+        return commonest(as_ids(cells.index.to_series().astype(TEXT)), as_ids(cells))
+
+    def _why_barred(self, column: str) -> str | None:
+        """Why a column of this name must not become an attribute, if that is so."""
+        of_event = any(role.matches([column]) for role in (EVENT, QUANTITY, RATING, TIME))
+        if self._names_events(column) or (self.is_log and of_event):
+            return self._leaks
         if self.owner == "user":
             return "it is personal" if PERSONAL.search(words(column)) else None
         is_title = (
@@ -286,16 +299,8 @@ class SideReader:
 def _inherit(frame: pd.DataFrame, key: str) -> pd.DataFrame:
     """Fills the blanks in the rows of a product's variants from its earlier rows."""
     product = PRODUCT.matches(frame)
-    if len(product) != 1 or product == [key] or frame.columns.has_duplicates:
+    if len(product) != 1 or product == [key] or frame.empty or frame.columns.has_duplicates:
         return frame
-    filled = frame.mask(frame.isin([""])).groupby(product[0], dropna=False).ffill()
-    return filled.assign(**{key: frame[key], product[0]: frame[product[0]]})
-
-
-def _is_steady(values: pd.Series, rows: pd.Index) -> bool:
-    """Whether the rows that repeat an id mostly repeat its values too."""
-    values = values.dropna().astype(object)
-    repeats = rows.value_counts()
-    counts = values.groupby([values.index, values.to_numpy()]).size().groupby(level=0).max()
-    repeats = repeats.reindex(counts.index)
-    return bool((counts - 1).sum() >= 0.6 * (repeats - 1).sum())
+    blank = frame.apply(lambda cells: as_ids(cells).isna())
+    filled = frame.mask(blank).groupby(as_ids(frame[product[0]]), observed=True).ffill()
+    return frame.mask(blank & (frame.columns != key), filled)

@@ -89,6 +89,7 @@ def test_a_log_as_its_own_item_table_gives_nothing_away():
     log = LOG.assign(
         visit=LOG.index // 2, event_type="view", brand=LOG["item_id"].str[-1], user_session="s"
     )
+    log["country"] = LOG["user_id"].map({"1": "SE"}).fillna("UK")
     assert list(read(log, log).attributes) == ["brand"]
 
 
