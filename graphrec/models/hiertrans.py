@@ -21,6 +21,7 @@ from graphrec.data import Queries
 from graphrec.data.adjacency import Adjacency
 from graphrec.data.schema import (
     CO_OCCURS,
+    FOLLOWED_BY,
     attribute_edges,
     attribute_types,
     category_of,
@@ -30,8 +31,9 @@ from graphrec.data.schema import (
 )
 from graphrec.errors import GraphrecError
 from graphrec.loader.triplets import TripletSampler
-from graphrec.models.base import Model, Part, dot, dropout, embedding, lookup, lookup_or_zero
-from graphrec.nn import AdaptiveTranslation, TransE
+from graphrec.models.base import Model, Part, dot, embedding, lookup, lookup_or_zero
+from graphrec.nn import AdaptiveTranslation, TableConv, TransE, margin_loss
+from graphrec.nn.dropout import dropout
 from graphrec.options import ModelConfig, Space
 from graphrec.transforms import CategoryRelations, CoOccurrence, Transitions
 
@@ -114,8 +116,10 @@ class HierTransConfig(ModelConfig):
 class HierTrans(Model):
     """Translation from recent items to the next, on item and category graphs.
 
-    The loop's examples are the ``followed_by`` edges, each with the items before it. In
-    pre-training the two graphs are apart: TransRec learns the items, and TransE the categories.
+    It computes on the three parts of :meth:`extend_graph`. The ``followed_by`` edges are its
+    examples, each with the items before it; the membership edges carry categories to their items;
+    and the edges between categories are its triplets. In pre-training the two graphs are apart:
+    TransRec learns the items, and TransE the categories.
 
     The variants in the paper's Table 4 are these options:
 
@@ -129,6 +133,7 @@ class HierTrans(Model):
     """
 
     Config = HierTransConfig
+    reads = frozenset()
     capturable = True
 
     def __init__(self, config: HierTransConfig, graph: HeteroData) -> None:
@@ -160,6 +165,8 @@ class HierTrans(Model):
         self.item = embedding(self.num_items, config.dim)
         self.item_bias = embedding(self.num_items, std=0)
         self.category = embedding(max(count, 1), config.dim)
+        # The mean of one category is its sum, which is cheaper.
+        self.category_conv = TableConv("mean" if self.categories.max_degree > 1 else "sum")
         hidden = config.attention_dim if config.attention else None
         self.translation = AdaptiveTranslation(width, len(RELATIONS), hidden)
         self.transe = TransE(squared=True)
@@ -182,6 +189,10 @@ class HierTrans(Model):
             graph = CategoryRelations(complement, substitute, category)(graph)
         return Transitions()(graph)
 
+    def targets(self, graph: HeteroData) -> Tensor:
+        """The events that the ``followed_by`` edges lead to."""
+        return Transitions()(graph)[FOLLOWED_BY].position
+
     def encode_padded(self, items: Tensor) -> Tensor:
         return self.encode_items(items, padded=True)
 
@@ -189,8 +200,21 @@ class HierTrans(Model):
         own, concat = lookup(self.item, items), self.config.combine == "concat"
         if self.pretraining or self.config.level == "item" or self.config.combine == "connection":
             return pad(own, (0, self.config.dim)) if concat else own
-        category = self.categories.pool(items, self.category, padded=padded)
+        category = self._mean_category(items, padded)
         return torch.cat([own, category], dim=1) if concat else own + category  # Eq. 3
+
+    def _mean_category(self, items: Tensor, padded: bool) -> Tensor:
+        """``[N, dim]``: a message from each category of ``items`` ``[N]`` to its item."""
+        count = len(items)
+        if not padded:
+            place, entry = self.categories.entries(items)  # [E]
+            edge_index = torch.stack([self.categories.col.index_select(0, entry), place])
+            return self.category_conv(self.category, edge_index, count)
+        # [N, K]. Padding goes to one spare item, which is dropped.
+        category = self.categories.padded(items)
+        place = torch.where(category < 0, count, torch.arange(count, device=items.device)[:, None])
+        edge_index = torch.stack([category.relu(), place]).flatten(1)
+        return self.category_conv(self.category, edge_index, count + 1)[:-1]
 
     def score(self, queries: Queries, candidates: Tensor) -> Tensor:
         queries = queries.latest(1) if self.pretraining else queries
@@ -224,12 +248,11 @@ class HierTrans(Model):
 
     def _relation_loss(self, batch_size: int, generator: torch.Generator) -> Tensor:
         """Edges between categories are drawn by weight."""
-        head, tail, relation, _ = self.triplets(batch_size, generator)
+        triplets = self.triplets(batch_size, generator)
         # Side by side, a category is the second half of an item's vector.
-        vector = lookup(self.translation.relation, relation)[:, None, -self.config.dim :]
-        nodes = self.item if self.config.level == "item" else self.category
-        heads, tails = lookup(nodes, torch.stack([head, tail]))
-        return self._margin_loss(heads, vector, tails)
+        vector = lookup(self.translation.relation, triplets.relation)[:, None, -self.config.dim :]
+        heads, tails = triplets.ends(self.item if self.config.level == "item" else self.category)
+        return margin_loss(self.transe(heads, vector, tails), self.config.margin)
 
     def _membership_loss(self, batch_size: int, generator: torch.Generator) -> Tensor:
         """An item, moved by belongs-to, should be nearer to its category than to another."""
@@ -238,11 +261,7 @@ class HierTrans(Model):
         item, category = self.membership[:, edge]
         tail = torch.stack([category, self.categories.sample_absent(item, generator)], dim=1)
         heads, tails = lookup(self.item, item[:, None]), lookup(self.category, tail)
-        return self._margin_loss(heads, self.belongs_to, tails)
-
-    def _margin_loss(self, heads: Tensor, relation: Tensor, tails: Tensor) -> Tensor:
-        true, false = self.transe(heads, relation, tails).unbind(1)
-        return (self.config.margin - true + false).relu().mean()
+        return margin_loss(self.transe(heads, self.belongs_to, tails), self.config.margin)
 
     def explain(self, query: Queries, item: Tensor) -> list[Part]:
         """The attention over relations. It depends on the query alone."""

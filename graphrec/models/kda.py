@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad, softplus
+from torch.nn.functional import pad
 from torch_geometric.data import HeteroData
 
 from graphrec.data import INTERACTS, Events, Queries, Relations
@@ -12,6 +12,7 @@ from graphrec.data.related import Related
 from graphrec.data.schema import join
 from graphrec.loader.triplets import TripletSampler
 from graphrec.models.base import Model, Part, dot, embedding, lookup, lookup_or_zero
+from graphrec.models.blocks import in_blocks
 from graphrec.models.kda_config import KDAConfig
 from graphrec.nn import (
     CrossRelationAttention,
@@ -21,12 +22,13 @@ from graphrec.nn import (
     TransE,
     WeibullDecay,
     log_gap,
+    logistic_loss,
 )
 
 FACTORED_FROM = 12  # Candidates a query from which the factored attention is the faster.
-BLOCK_PAIRS = {"cpu": 4096}  # Pairs scored at once in evaluation, to stay in cache.
-BLOCK_PAIRS_ELSEWHERE = 262_144
-SCATTER_PAIRS = 32_768
+# (Query, candidate) pairs that are scored at once in evaluation.
+CPU_PAIRS = 4096  # To stay in cache.
+GPU_PAIRS = {"batched": 262_144, "scatter": 32_768}  # An edge has a vector for every relation.
 
 
 class KDA(Model):
@@ -37,18 +39,19 @@ class KDA(Model):
     """
 
     Config = KDAConfig
+    reads = frozenset()
 
     def __init__(self, config: KDAConfig, graph: HeteroData) -> None:
         super().__init__(config, graph)
         relations = Relations.of(graph)
         links, attributes = list(relations.links.values()), list(relations.attributes.values())
         self.relation_names = ["any", *relations.names]
-        self.triplets = TripletSampler(self.num_items, links, attributes)
+        self.triplets = TripletSampler.of(relations)
         stored = sum(edges.size(1) for edges in links + attributes)
         self.gamma = stored / graph[INTERACTS].num_edges if config.gamma is None else config.gamma
         item, value, attribute = join(attributes)
         self.num_attributes, num_values = len(attributes), max(relations.num_values, 1)
-        self.item_values = Adjacency(
+        self.item_values = Adjacency(  # A row for each (item, attribute).
             item * len(attributes) + attribute,
             value,
             (self.num_items * len(attributes), num_values),
@@ -97,52 +100,35 @@ class KDA(Model):
         """What past items are matched with, for items ``[*, C]``, as ``[*, M, C, dim]``."""
         if (catalogue := self.catalogue()) is None:
             return self.conv.dense_keys(target, self._values(items, padded))
-        return lookup(catalogue.flatten(0, 1), _rows(items, len(self.relation_names)))
+        return lookup(catalogue.flatten(0, 1), _table_rows(items, len(self.relation_names)))
 
     def _values(self, items: Tensor, padded: bool) -> Tensor | None:
         """The mean value of items ``[*, C]`` for every relation, as ``[*, M, C, dim]``."""
         if not self.config.relation_values:
             return None
-        count, rows = self.num_attributes, _rows(items, self.num_attributes)
-        shape = (*items.shape[:-1], len(self.relation_names) - count, items.size(-1), -1)
-        links = self.no_value.expand(shape[-3:]).expand(
-            shape
-        )  # The value None stands in for a link's.
-        if not count:
-            return links
-        own = self.item_values.pool(rows.flatten(), self.value, padded=padded).unflatten(
-            0, rows.shape
-        )
-        return torch.cat([links, own], dim=-3)
+        num_links = len(self.relation_names) - self.num_attributes
+        # One vector stands in for the value of every link. It is expanded in two steps, since a
+        # gradient sums slowly over several dimensions at once.
+        of_links = self.no_value.expand(num_links, items.size(-1), -1)  # [links, C, dim]
+        of_links = of_links.expand(*items.shape[:-1], -1, -1, -1)
+        if not self.num_attributes:
+            return of_links
+        rows = _table_rows(items, self.num_attributes)  # [*, attributes, C]
+        of_attributes = self.item_values.pool(rows.flatten(), self.value, padded=padded)
+        return torch.cat([of_links, of_attributes.unflatten(0, rows.shape)], dim=-3)
 
     def score(self, queries: Queries, candidates: Tensor) -> Tensor:
-        if torch.is_grad_enabled():
-            return self._score(queries, candidates)
-        pairs = BLOCK_PAIRS.get(candidates.device.type, BLOCK_PAIRS_ELSEWHERE)
-        if self.config.execution == "scatter":  # Each edge carries a vector for every relation.
-            pairs = min(pairs, SCATTER_PAIRS)
-        width = candidates.size(-1)
-        lengths, order = queries.mask.sum(1).sort()  # Like lengths together need less padding.
-        out = self.item.new_empty(len(queries), width)
-        columns = min(width, pairs // min(len(queries), 16))
-        for rows, length in zip(
-            *(t.split(pairs // columns) for t in (order, lengths)), strict=True
-        ):
-            block = queries[rows].latest(int(length[-1]))
-            items = candidates if candidates.dim() == 1 else candidates[rows]
-            out[rows] = torch.cat([self._score(block, c) for c in items.split(columns, -1)], dim=1)
-        return out
+        pairs = CPU_PAIRS if candidates.is_cpu else GPU_PAIRS[self.config.execution]
+        return in_blocks(self._score, queries, candidates, pairs)
 
     def _score(self, queries: Queries, candidates: Tensor) -> Tensor:
         history, target = lookup(self.item, queries.history), lookup(self.item, candidates)
+        # Batched products are the default, as they measure faster than messages along edges. On
+        # `office` and one CPU core, a training step takes 0.5 s in place of 1.1 s.
         if self.config.execution == "scatter":
             context = self._attend(self._scatter(queries, candidates, history, target))
-        elif candidates.size(-1) >= FACTORED_FROM and self.config.layers:
-            weight = self._weights(queries, candidates, history, target)
-            context = self.attention.factored(weight, history)
         else:
-            weight = self._weights(queries, candidates, history, target)
-            context = self._attend(self.conv.dense_sum(weight, history))
+            context = self._batched(self._weights(queries, candidates, history, target), history)
         user = lookup_or_zero(self.user, queries.user)
         intent = self._pool(context, user) + user[:, None]
         return (intent * target).sum(-1) + lookup(self.item_bias, candidates)  # Eq. 2
@@ -159,11 +145,18 @@ class KDA(Model):
     def _gap(self, queries: Queries) -> Tensor | None:
         if self.config.decay == "none":
             return None
-        ragged = self.config.execution == "batched" and not queries.padded
-        return log_gap(queries.gap[queries.mask] if ragged else queries.gap, self.item.dtype)
+        packed = self.config.execution == "batched" and not queries.padded
+        return log_gap(queries.gap[queries.mask] if packed else queries.gap, self.item.dtype)
 
     def _attend(self, context: Tensor) -> Tensor:
         return self.attention(context) if self.config.layers else context
+
+    def _batched(self, weight: Tensor, history: Tensor) -> Tensor:
+        """The history summed by ``weight`` ``[B, L, M, C]``, and attended: ``[B, C, M, dim]``."""
+        slow_gradient = weight.is_cpu and torch.is_grad_enabled()  # By a fifth of a step.
+        if self.config.layers and weight.size(3) >= FACTORED_FROM and not slow_gradient:
+            return self.attention.factored(weight, history)
+        return self._attend(self.conv.dense_sum(weight, history))
 
     def _weights(
         self, queries: Queries, candidates: Tensor, history: Tensor, target: Tensor
@@ -174,29 +167,27 @@ class KDA(Model):
             return self.conv.dense_match(
                 history, self._keys(candidates, target, queries.padded), mask, gap
             )
+        # [B, L, M, C]. The virtual relation, which comes first, holds between any two items.
         related = pad(self.related(queries.history, candidates), (0, 0, 1, 0), value=True)
         related = (related & mask[:, :, None, None]).to(history.dtype)
-        return (
-            related / related.sum(1, keepdim=True).clamp(min=1) * self.conv.dense_decay(mask, gap)
-        )
+        intensity = related / related.sum(1, keepdim=True).clamp(min=1)
+        return intensity * self.conv.dense_decay(mask, gap)
 
     def _scatter(
         self, queries: Queries, candidates: Tensor, history: Tensor, target: Tensor
     ) -> Tensor:
         """Message passing from each history event to each of its query's candidates."""
-        mask, gap, value = (
-            queries.mask,
-            self._gap(queries),
-            self._values(candidates, queries.padded),
-        )
-        (batch, length), width = mask.shape, target.size(-2)
-        mask = mask[:, None].expand(-1, width, -1)
-        row, column, back = mask.nonzero(as_tuple=True)
-        edge_index = torch.stack([row * length + back, row * width + column])
+        (batch, length), width = queries.mask.shape, target.size(-2)
+        edges = queries.mask[:, None].expand(-1, width, -1)  # [B, C, L]
+        query, candidate, back = edges.nonzero(as_tuple=True)  # [E], sorted by target.
+        # The sources are the B * L history cells, and the targets the B * C pairs.
         x = (history.flatten(0, 1), target.expand(batch, -1, -1).flatten(0, 1))
-        if value is not None:
-            value = value.transpose(-3, -2).expand(batch, -1, -1, -1).flatten(0, 1)
-        gap, ptr = None if gap is None else gap[row, back], counts_to_ptr(mask.sum(2).flatten())
+        edge_index = torch.stack([query * length + back, query * width + candidate])
+        ptr = counts_to_ptr(edges.sum(2).flatten())  # [B * C + 1]
+        if (gap := self._gap(queries)) is not None:
+            gap = gap[query, back]  # [E]
+        if (value := self._values(candidates, queries.padded)) is not None:
+            value = value.transpose(-3, -2).expand(batch, -1, -1, -1).flatten(0, 1)  # [B * C, M, *]
         return self.conv(x, edge_index, gap, value, ptr).unflatten(0, (batch, width))
 
     def _pool(self, context: Tensor, user: Tensor) -> Tensor:
@@ -212,15 +203,13 @@ class KDA(Model):
         """Eq. 25, weighted by gamma."""
         if not len(self.triplets) or not self.gamma:
             return None
-        head, tail, relation, value = self.triplets(batch_size, generator)
-        vector = lookup(self.conv.relation, relation + 1)
+        triplets = self.triplets(batch_size, generator)
+        vector = lookup(self.conv.relation, triplets.relation + 1)
         if self.config.relation_values:  # Eq. 23
-            vector = (
-                vector + lookup_or_zero(self.value, value) + (value < 0)[:, None] * self.no_value
-            )
-        heads, tails = lookup(self.item, torch.stack([head, tail]))
-        true, false = self.conv.score(heads, vector[:, None], tails).unbind(1)
-        return self.gamma * softplus(false - true).mean()
+            is_link = (triplets.value < 0)[:, None]
+            vector = vector + lookup_or_zero(self.value, triplets.value) + is_link * self.no_value
+        heads, tails = triplets.ends(self.item)
+        return self.gamma * logistic_loss(self.conv.score(heads, vector[:, None], tails))
 
     def explain(self, query: Queries, item: Tensor) -> list[Part]:
         """Intensity times decay, for each past item and relation."""
@@ -233,6 +222,6 @@ class KDA(Model):
         ]
 
 
-def _rows(items: Tensor, count: int) -> Tensor:
+def _table_rows(items: Tensor, count: int) -> Tensor:
     """For items ``[*, C]``, their rows ``[*, count, C]`` in a table with ``count`` for each."""
     return items.unsqueeze(-2) * count + torch.arange(count, device=items.device)[:, None]

@@ -64,24 +64,28 @@ class CrossRelationAttention(torch.nn.Module):
         """The layer for inputs that are weighted sums of a few vectors, such as a history's.
 
         The first layer then projects the ``L`` vectors once, rather than each of the ``M * C``
-        sums, and attends in ``L`` dimensions with the ``C`` inputs innermost.
+        sums, and attends in ``L`` dimensions with the ``C`` inputs innermost. On one CPU core, KDA
+        ranks 300 candidates in a third less time so, but its gradient takes longer.
 
         Shapes:
             - input: ``weight`` ``[B, L, M, C]`` and ``basis`` ``[B, L, channels]``
             - output: ``[B, C, M, channels]``
         """
         batch, length, relations, inputs = weight.shape
-        flat = weight.flatten(2)
+        flat = weight.flatten(2)  # [B, L, M * C]
         projected = self.qkv(basis).unflatten(-1, (3, self.heads, -1))
         query, key, value = projected.permute(2, 0, 3, 1, 4)  # [B, heads, L, channels / heads]
-        gram = (query @ key.mT * self.scale).flatten(1, 2)
-        keys = (gram @ flat).view(batch, self.heads, length, relations, inputs)
+        # A logit is bilinear in two inputs' weights, through the logits between the basis vectors.
+        between = (query @ key.mT * self.scale).flatten(1, 2)  # [B, heads * L, L]
+        keys = (between @ flat).view(batch, self.heads, length, relations, inputs)
         logits = _contract(keys[:, :, :, :, None], weight[:, None, :, None], dim=2)
         attention = logits.softmax(dim=2)  # [B, heads, M keys, M queries, C]
+        # [B, heads, L, M, C]: each output's weight on each basis vector's value.
         mixed = _contract(attention[:, :, None], weight[:, None, :, :, None], dim=3)
 
+        # The hidden layer is linear, so it meets the values first: [B, heads, L, channels].
         value = value @ self.hidden.weight.t().unflatten(0, (self.heads, -1))
-        mixed = mixed.view(batch, self.heads * length, -1).mT
+        mixed = mixed.view(batch, self.heads * length, -1).mT  # [B, M * C, heads * L]
         hidden = torch.baddbmm(self.hidden.bias, mixed, value.flatten(1, 2))
         x = self._feed_forward(hidden)
         x = self.norm(x + flat.mT @ basis if x.requires_grad else x.baddbmm_(flat.mT, basis))
@@ -113,7 +117,10 @@ class CrossRelationAttention(torch.nn.Module):
 
 
 def _contract(a: Tensor, b: Tensor, dim: int) -> Tensor:
-    """``(a * b).sum(dim)`` without the large broadcast product in memory."""
+    """``(a * b).sum(dim)`` without the large broadcast product in memory.
+
+    On one CPU core, KDA ranks in a fifth less time with it.
+    """
     (first_a, *rest_a), (first_b, *rest_b) = a.unbind(dim), b.unbind(dim)
     out = first_a * first_b
     for slice_a, slice_b in zip(rest_a, rest_b, strict=True):

@@ -31,6 +31,10 @@ class EmbeddingTable(torch.nn.Parameter):
     def __deepcopy__(self, memo: dict[int, Any]) -> "EmbeddingTable":
         return EmbeddingTable(self.data.clone(), self.requires_grad, self.blocks)
 
+    def __reduce_ex__(self, protocol: Any) -> tuple[type, tuple[Any, ...]]:
+        """A parameter's own would reach another process as a plain parameter."""
+        return EmbeddingTable, (self.data, self.requires_grad, self.blocks)
+
     def update_by_rows(self, lr: float, weight_decay: float) -> RowAdam:
         """From now on :func:`lookup` gives gradients that hold only the rows that were read."""
         self.row_adam = RowAdam(self, lr, weight_decay)
@@ -42,10 +46,9 @@ class EmbeddingTable(torch.nn.Parameter):
     def copy_rows(self, smaller: "EmbeddingTable") -> None:
         """Takes the rows of a table with fewer nodes. Each block keeps its place, and the rows of
         new nodes are zero."""
-        blocks, old_blocks = (t.blocks or (len(t),) for t in (self, smaller))
-        for rows, old in zip(
-            self.data.zero_().split(blocks), smaller.data.split(old_blocks), strict=True
-        ):
+        blocks = self.detach().zero_().split(self.blocks or len(self))
+        old_blocks = smaller.detach().split(smaller.blocks or len(smaller))
+        for rows, old in zip(blocks, old_blocks, strict=True):
             rows[: len(old)] = old
 
 

@@ -12,9 +12,10 @@ LARGE = 2**19  # Outputs from which oneDNN repays its larger overhead.
 def large_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """``linear``, for large products of a few recurring shapes.
 
-    As a convolution it runs on oneDNN, which on AMD processors is up to twice as fast as MKL.
-    oneDNN generates a kernel for each new shape, so it does not suit ragged batches, and its
-    gradient is no faster.
+    As a convolution it runs on oneDNN, given several threads. With two on an AMD EPYC, KDA then
+    ranks in 11% to 28% less CPU time than on MKL; with one thread it gains nothing. oneDNN
+    generates a kernel for each new shape, so it does not suit ragged batches, and its gradient is
+    no faster.
     """
     suits = x.is_cpu and x.dtype == torch.float32 and x[..., 0].numel() * len(weight) >= LARGE
     if torch.is_grad_enabled() or not suits:
@@ -27,8 +28,9 @@ def large_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tenso
 def row_products(a: Tensor, b: Tensor) -> Tensor:
     """``a @ b.mT``, with both gradients in row order.
 
-    Autograd's own gradient of a batched ``b.mT`` comes out transposed. For small matrices on CPU
-    that product is several times slower, and so is each element-wise step after it.
+    Autograd's own gradient of a batched ``b.mT`` comes out transposed, which on CPU slows that
+    product and each element-wise step after it. On one core, ``[512, 20, 64]`` by ``[512, 85, 64]``
+    takes 16 ms in place of 24, and a step of KDA's paper recipe 9% less time.
     """
     rewritten = torch.is_autocast_enabled(a.device.type) or torch.compiler.is_compiling()
     if b.dim() == 3 == a.dim() and b.requires_grad and not rewritten:

@@ -68,21 +68,30 @@ class RelationalHistoryConv(MessagePassing):
         """Runs the layer. Without ``gap`` nothing decays.
 
         For edges sorted by target, ``ptr`` ``[N_t + 1]`` selects segment reductions in place of
-        scatter.
+        scatter, for both the softmax and the sum.
         """
         source, target = (x, x) if isinstance(x, Tensor) else x
         j, i = edge_index[0], edge_index[1]
-        relation = self.relation if value is None else (self.relation + value).index_select(0, i)
-        head, tail = source.index_select(0, j)[:, None], target.index_select(0, i)[:, None]
-        weight = softmax(self.score(head, relation, tail), i, ptr, target.size(0))
+        relation = self.relation if value is None else self.relation + value
+        keys = self.score.key(relation, target[:, None])  # [N_t, M, channels]
+        logits = self.score.match(source.index_select(0, j)[:, None], keys.index_select(0, i))
+        weight = softmax(logits.squeeze(1), i, ptr, target.size(0))  # [E, M]
         if gap is not None:
             weight = weight * self.decay(gap)
-        # propagate_type: (x: PairTensor, weight: Tensor)
-        out = self.propagate(edge_index, x=(source, target), weight=weight)
+        # propagate_type: (x: PairTensor, weight: Tensor, segments: OptTensor)
+        out = self.propagate(edge_index, x=(source, target), weight=weight, segments=ptr)
         return (out, (edge_index, weight)) if return_attention_weights else out
 
     def message(self, x_j: Tensor, weight: Tensor) -> Tensor:
         return weight[:, :, None] * x_j[:, None, :]
+
+    def aggregate(
+        self, inputs: Tensor, index: Tensor, dim_size: int, segments: OptTensor
+    ) -> Tensor:
+        # PyG's aggregators scatter whenever they get an index, even beside a ptr.
+        if segments is None:
+            return self.aggr_module(inputs, index, dim_size=dim_size, dim=0)
+        return self.aggr_module(inputs, ptr=segments, dim_size=dim_size, dim=0)
 
     def dense(
         self, history: Tensor, target: Tensor, mask: Tensor, gap: OptTensor, value: OptTensor = None

@@ -49,6 +49,7 @@ class RowAdam:
         if gradient is not None:
             square.addcmul_(gradient, gradient, value=1 - BETA)
             weight.addcdiv_(gradient, (square / correction).sqrt_().add_(EPSILON), value=-self.lr)
-        self.table.data.index_copy_(0, rows, weight)
+        # Unlike a write to `data`, this counts as a change, so caches of the table see it.
+        self.table.detach().index_copy_(0, rows, weight)
         squares.index_copy_(0, rows, square)
         updated.index_fill_(0, rows, step)

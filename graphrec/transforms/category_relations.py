@@ -35,10 +35,11 @@ class CategoryRelations(BaseTransform):
         for relation, names in (("complement", self.complement), ("substitute", self.substitute)):
             links = [edges_of(data, ("item", name, "item")) for name in names]
             head, tail = torch.cat([item.new_empty(2, 0), *links], dim=1)
-            link, head_entry = categories.entries(head)
-            pair, tail_entry = categories.entries(tail[link])
-            key = categories.col[head_entry[pair]] * size + categories.col[tail_entry]
-            key, count = key.unique(return_counts=True)
+            # A link stands for every pair of a category of its head and a category of its tail.
+            link, head_entry = categories.entries(head)  # [H], one for each category of a head.
+            of_head, tail_entry = categories.entries(tail[link])  # [P], one for each pair.
+            source, target = categories.col[head_entry[of_head]], categories.col[tail_entry]
+            key, count = (source * size + target).unique(return_counts=True)
             store = data[self.category, relation, self.category]
             store.edge_index = torch.stack([key // size, key % size])
             store.edge_weight = count.float()

@@ -10,7 +10,6 @@ from graphrec.data import Events
 from graphrec.data.schema import FOLLOWED_BY, attribute_type, attribute_types, link_types
 from graphrec.models import HierTrans
 from graphrec.testing import check_model, random_graph
-from graphrec.training.losses import RankingLoss
 from tests.helpers import history_of, pairs_of, scrambled
 
 GRAPH = random_graph()
@@ -125,9 +124,29 @@ def test_pretraining_is_transrec_on_the_transitions():
 
     assert_close(model(QUERIES), table(score))
     events = Events.of(GRAPH)
-    examples = RankingLoss(model, events, exclude_seen=True).begin
+    examples = model.targets(GRAPH)
     edges = torch.stack([events.queries(examples, 1).history[:, 0], events.item[examples]])
     assert torch.equal(HierTrans.extend_graph(model.config, GRAPH)[FOLLOWED_BY].edge_index, edges)
+
+
+@pytest.mark.parametrize("ties", ["input", "together"])
+def test_the_examples_are_the_events_with_a_history(ties):
+    graph = GRAPH.clone()
+    graph.ties = ties
+    events = Events.of(graph)
+    expected = [n for n, user in enumerate(events.user) if events.start[n] > events.ptr[user]]
+    assert make(graph)[0].targets(graph).tolist() == expected
+    assert FOLLOWED_BY not in graph.edge_types
+
+
+@pytest.mark.parametrize("padded", [False, True])
+def test_categories_reach_their_items_as_messages(padded):
+    model, w = make()
+    sent = []
+    model.category_conv.register_propagate_forward_hook(lambda *call: sent.append(call))
+    vectors = model.encode_items(torch.arange(40), padded)
+    assert len(sent) == 1
+    assert_close(vectors, torch.tensor(np.array([star(w, i, model.config) for i in range(40)])))
 
 
 @pytest.mark.parametrize(

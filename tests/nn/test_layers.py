@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from graphrec import nn
+from graphrec.nn.dropout import dropout
 from graphrec.nn.products import large_linear
 from tests.helpers import scrambled
 
@@ -34,6 +35,25 @@ def test_conventions(expected):
         weight.data.fill_(torch.nan)
     layer.reset_parameters()
     assert all(weight.isfinite().all() for weight in layer.parameters())
+
+
+@pytest.mark.parametrize("layer", [nn.HistoryGRU(4, 4), nn.AttentionBlock(4, heads=2)])
+def test_an_encoder_sees_only_earlier_events_and_resets(layer):
+    for weight in layer.parameters():
+        weight.data.fill_(torch.nan)
+    layer.reset_parameters()
+    x, mask = torch.randn(1, 5, 4), torch.tensor([[True, True, True, False, False]])
+    assert_close(layer(x, mask)[:, 1:3], layer(x[:, 1:3], mask[:, 1:3]))
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.5, 0.9])
+def test_dropout_drops_its_share_and_keeps_the_mean(rate):
+    torch.manual_seed(0)
+    x = torch.ones(333, 301)
+    out = dropout(x, rate, training=True)
+    assert out.unique().tolist() == pytest.approx([0, 1 / (1 - rate)])
+    assert (out == 0).float().mean().item() == pytest.approx(rate, abs=0.005)
+    assert dropout(x, rate, training=False) is x
 
 
 def test_log_gap():

@@ -156,6 +156,16 @@ def test_scatter_segment_and_dense_agree(score):
     assert_close(results[0], results[2])
 
 
+def test_with_a_ptr_the_sum_is_over_segments():
+    layer, seen = RelationalHistoryConv(4, 3), []
+    layer.aggr_module.register_forward_pre_hook(
+        lambda _, args, kwargs: seen.append(kwargs), with_kwargs=True
+    )
+    ptr = cumsum(EDGES[1].bincount(minlength=6))
+    layer(torch.randn(6, 4), EDGES, ptr=ptr)
+    assert [(call["index"], call["ptr"]) for call in seen] == [(None, ptr)]
+
+
 @pytest.mark.skipif(not torch_geometric.typing.WITH_TORCH_SCATTER, reason="needs torch-scatter")
 def test_the_segment_path_calls_torch_scatter():
     with torch.profiler.profile() as profile:

@@ -49,6 +49,7 @@ def test_transitions_sort_a_users_own_graph():
     out = T.Transitions()(graph_of([(1, 5, 9), (0, 2, 3), (1, 4, 1), (0, 1, 2)]))
     assert pairs_of(out, FOLLOWED_BY) == [(1, 2), (4, 5)]
     assert (out[FOLLOWED_BY].user.tolist(), out[FOLLOWED_BY].time.tolist()) == ([0, 1], [3, 9])
+    assert out[FOLLOWED_BY].position.tolist() == [1, 3]
 
 
 def test_co_occurrence_keeps_the_heaviest():

@@ -5,8 +5,9 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from graphrec.data import Queries
-from graphrec.models.base import Model, dot, dropout, embedding, every_event, lookup, lookup_or_zero
-from graphrec.models.baselines.config import BaselineConfig
+from graphrec.models.base import dot, embedding, every_event, lookup, lookup_or_zero
+from graphrec.models.baselines.base import Baseline, BaselineConfig
+from graphrec.nn.dropout import dropout
 
 
 class BPRConfig(BaselineConfig):
@@ -18,7 +19,7 @@ class BPRConfig(BaselineConfig):
     """It has no effect: the model reads the user, and no event."""
 
 
-class BPR(Model):
+class BPR(Baseline):
     r"""Matrix factorisation, with an item bias that also ranks for unknown users.
 
     .. math:: s(u, i) = p_u^\top q_i + b_i

@@ -11,8 +11,9 @@ from torch.nn.functional import pad
 from torch_geometric.data import HeteroData
 
 from graphrec.data import Queries
-from graphrec.models.base import Model, dot, dropout, embedding, lookup, lookup_or_zero
-from graphrec.models.baselines.config import BaselineConfig
+from graphrec.models.base import dot, embedding, lookup, lookup_or_zero
+from graphrec.models.baselines.base import Baseline, BaselineConfig
+from graphrec.nn.dropout import dropout
 from graphrec.options import Space
 
 
@@ -32,7 +33,7 @@ class CaserConfig(BaselineConfig):
     """Most events that a horizontal filter spans. The paper's tallest spans the whole history."""
 
 
-class Caser(Model):
+class Caser(Baseline):
     r"""Convolutions over the matrix of recent items, beside a user's vector :math:`p_u`.
 
     .. math:: z = \mathrm{ReLU}(W [o; \tilde o] + b), \quad s(u, H, i) = q_i^\top [z; p_u] + b_i

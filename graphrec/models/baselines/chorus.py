@@ -16,10 +16,11 @@ from graphrec.data.adjacency import Adjacency
 from graphrec.data.related import Related
 from graphrec.data.schema import attribute_edges, category_of
 from graphrec.loader.triplets import TripletSampler
-from graphrec.models.base import Model, dot, dropout, embedding, every_event, lookup, lookup_or_zero
-from graphrec.models.baselines.blocks import in_blocks
-from graphrec.models.baselines.config import BaselineConfig
-from graphrec.nn import TransE
+from graphrec.models.base import dot, embedding, every_event, lookup, lookup_or_zero
+from graphrec.models.baselines.base import Baseline, BaselineConfig
+from graphrec.models.blocks import in_blocks, pairs_that_fit
+from graphrec.nn import TransE, margin_loss
+from graphrec.nn.dropout import dropout
 from graphrec.options import Space
 
 SUBSTITUTES = ("also_view", "substitute")
@@ -53,7 +54,7 @@ class ChorusConfig(BaselineConfig):
     """Count a shared attribute value as a relation, beside the links."""
 
 
-class Chorus(Model):
+class Chorus(Baseline):
     r"""Matrix factorisation whose items move with the time since a related event.
 
     .. math:: y = \mathbf{u}^\top \big(\mathbf{i} + \sum_r f_r(\Delta t_r)
@@ -73,11 +74,10 @@ class Chorus(Model):
         relations = Relations.of(graph)
         if not config.attribute_relations:
             relations = replace(relations, attributes={}, offsets=[0])
-        links, attributes = list(relations.links.values()), list(relations.attributes.values())
         self.related = Related(relations)
-        self.triplets = TripletSampler(self.num_items, links, attributes)
+        self.triplets = TripletSampler.of(relations)
         self.kernels = [_substitute if n in SUBSTITUTES else _complement for n in relations.links]
-        self.kernels += [_exponential] * (len(attributes) + 1)
+        self.kernels += [_exponential] * (len(relations.attributes) + 1)
         membership, count = torch.empty(2, 0, dtype=torch.long), 1
         if (name := category_of(graph)) is not None:
             membership, count = attribute_edges(graph, name), max(graph[name].num_nodes, 1)
@@ -100,7 +100,8 @@ class Chorus(Model):
     def score(self, queries: Queries, candidates: Tensor) -> Tensor:
         if self.pretraining:  # The ranking loss must leave the items to TransE.
             return lookup(self.item_bias, candidates).expand(len(queries), -1)
-        return in_blocks(self._score, queries, candidates, len(self.kernels))
+        pairs = pairs_that_fit(queries, len(self.kernels))
+        return in_blocks(self._score, queries, candidates, pairs)
 
     def _score(self, queries: Queries, candidates: Tensor) -> Tensor:
         user = dropout(lookup_or_zero(self.user, queries.user), self.config.dropout, self.training)
@@ -108,11 +109,9 @@ class Chorus(Model):
         with torch.no_grad():
             pretrained = lookup(self.item, candidates)
         base = dot(user, pretrained + self.config.lr_scale * lookup(self.item_change, candidates))
-        logs = (
-            self.categories.pool(candidates.flatten(), self.kernel, padded=queries.padded)
-            + self.kernel_bias
-        )
-        shapes = logs.t().clamp(-5, 5).exp().reshape(-1, 3, *candidates.shape)
+        logs = self.categories.pool(candidates.flatten(), self.kernel, padded=queries.padded)
+        # [M, 3, *, C]: each relation's beta, mu and sigma for each candidate.
+        shapes = (logs + self.kernel_bias).t().clamp(-5, 5).exp().reshape(-1, 3, *candidates.shape)
         gaps, found = self._latest_related(queries, candidates, base.dtype)
         out = base + lookup(self.item_bias, candidates)
         for r, moved in enumerate((user @ self.relation.t()).split(1, dim=1)):
@@ -126,12 +125,17 @@ class Chorus(Model):
         """The time since each relation's latest event, and whether there is one: ``[B, M, C]``."""
         history, length = queries.history, queries.history.size(1)
         narrow = torch.uint8 if length < 256 else torch.int32
+        # [B, L]: L for the latest event, down to 1, and 0 for padding.
         recency = torch.arange(length, 0, -1, device=history.device).to(narrow) * queries.mask
-        same = history[:, :, None, None] == candidates[..., None, None, :]
-        tests = (self.related(history, candidates), same)
-        latest = torch.cat(
-            [(t.view(torch.uint8) * recency[..., None, None]).amax(1) for t in tests], 1
+        same = history[:, :, None, None] == candidates[..., None, None, :]  # [B, L, 1, C]
+        latest = torch.cat(  # [B, M, C]: the greatest recency of a related event.
+            [
+                (related.view(torch.uint8) * recency[..., None, None]).amax(1)
+                for related in (self.related(history, candidates), same)
+            ],
+            dim=1,
         )
+        # [B, 1 + L]: the gap that goes with each recency.
         gaps = pad(queries.gap.flip(1), (1, 0)).to(dtype) / (self.config.time_scale * DAY)
         return gaps.gather(1, latest.flatten(1).long()).view_as(latest), latest > 0
 
@@ -139,10 +143,10 @@ class Chorus(Model):
         """TransE's margin loss, in pre-training. A relation leads from a candidate to the past."""
         if not self.pretraining or not len(self.triplets):
             return None
-        head, tail, relation, _ = self.triplets(TRIPLETS_AN_EXAMPLE * batch_size, generator)
-        heads, tails = lookup(self.item, torch.stack([head, tail]))
-        true, false = self.transe(tails, lookup(self.relation, relation)[:, None], heads).unbind(1)
-        return (self.config.margin - true + false).relu().mean()
+        triplets = self.triplets(TRIPLETS_AN_EXAMPLE * batch_size, generator)
+        past, candidate = triplets.ends(self.item)
+        vector = lookup(self.relation, triplets.relation)[:, None]
+        return margin_loss(self.transe(candidate, vector, past), self.config.margin)
 
 
 def _normal(x: Tensor, deviation: Tensor) -> Tensor:

@@ -8,8 +8,9 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from graphrec.data import Queries
-from graphrec.models.base import Model, dot, dropout, embedding, lookup
-from graphrec.models.baselines.config import BaselineConfig
+from graphrec.models.base import dot, embedding, lookup
+from graphrec.models.baselines.base import Baseline, BaselineConfig
+from graphrec.nn.dropout import dropout
 from graphrec.options import Space
 
 
@@ -20,7 +21,7 @@ class FISMConfig(BaselineConfig):
     """Power of the history's length that divides its sum: 0 keeps the sum, and 1 is the mean."""
 
 
-class FISM(Model):
+class FISM(Baseline):
     r"""A low-rank similarity between the candidate and each item of the history :math:`H`.
 
     .. math:: s(H, i) = b_i + |H|^{-\alpha} \sum_{j \in H} p_j^\top q_i

@@ -5,16 +5,18 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from graphrec.data import Queries
-from graphrec.models.base import Model, dot, dropout, embedding, lookup
-from graphrec.models.baselines.config import BaselineConfig
-from graphrec.models.baselines.sequence import HistoryGRU, in_two_lengths
+from graphrec.models.base import dot, embedding, lookup
+from graphrec.models.baselines.base import Baseline, BaselineConfig
+from graphrec.models.blocks import in_two_lengths
+from graphrec.nn import HistoryGRU
+from graphrec.nn.dropout import dropout
 
 
 class GRU4RecConfig(BaselineConfig):
     """The GRU's state has the size of the embeddings."""
 
 
-class GRU4Rec(Model):
+class GRU4Rec(Baseline):
     r"""One GRU layer over the history, whose last state :math:`h` scores the items.
 
     .. math:: s(H, i) = h^\top q_i + b_i

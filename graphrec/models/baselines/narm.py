@@ -9,9 +9,11 @@ from torch.nn import Linear
 from torch_geometric.data import HeteroData
 
 from graphrec.data import Queries
-from graphrec.models.base import Model, dot, dropout, embedding, lookup
-from graphrec.models.baselines.config import BaselineConfig
-from graphrec.models.baselines.sequence import HistoryGRU, in_two_lengths
+from graphrec.models.base import dot, embedding, lookup
+from graphrec.models.baselines.base import Baseline, BaselineConfig
+from graphrec.models.blocks import in_two_lengths
+from graphrec.nn import HistoryGRU
+from graphrec.nn.dropout import dropout
 from graphrec.options import Space
 
 
@@ -22,7 +24,7 @@ class NARMConfig(BaselineConfig):
     """Size of the GRU's state, and of the attention's hidden layer."""
 
 
-class NARM(Model):
+class NARM(Baseline):
     r"""A GRU's last state :math:`h_t`, beside a weighted sum of all its states.
 
     .. math::

@@ -7,16 +7,16 @@ import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor
 from torch.nn import Linear, ReLU, Sequential
-from torch.nn.functional import softplus
 from torch_geometric.data import HeteroData
 
 from graphrec.data import Queries, Relations
 from graphrec.data.related import Related
 from graphrec.loader.triplets import TripletSampler
-from graphrec.models.base import Model, dropout, embedding, lookup, lookup_or_zero
-from graphrec.models.baselines.blocks import in_blocks
-from graphrec.models.baselines.config import BaselineConfig
-from graphrec.nn import DistMult
+from graphrec.models.base import embedding, lookup, lookup_or_zero
+from graphrec.models.baselines.base import Baseline, BaselineConfig
+from graphrec.models.blocks import in_blocks, pairs_that_fit
+from graphrec.nn import DistMult, logistic_loss
+from graphrec.nn.dropout import dropout
 from graphrec.options import Space
 
 
@@ -44,7 +44,7 @@ class RCFConfig(BaselineConfig):
     """Weight of the DistMult loss on the relations."""
 
 
-class RCF(Model):
+class RCF(Baseline):
     """A user attends over relation types, and within each over the past items that have it.
 
     The links come first, then the attributes, then the paper's latent type for past items that
@@ -57,12 +57,11 @@ class RCF(Model):
     def __init__(self, config: RCFConfig, graph: HeteroData) -> None:
         super().__init__(config, graph)
         relations, dim, hidden = Relations.of(graph), config.dim, config.attention_dim
-        links, attributes = list(relations.links.values()), list(relations.attributes.values())
         self.related = Related(relations)
-        self.triplets = TripletSampler(self.num_items, links, attributes)
+        self.triplets = TripletSampler.of(relations)
         count = len(self.related) + 1
         most_values = max((values.max_degree for values in self.related.attributes), default=1)
-        self.width = max(hidden, count, most_values**2)
+        self.numbers = max(hidden, count, most_values**2)  # For each past item of a pair.
 
         self.user = embedding(self.num_users, dim)
         self.item = embedding(self.num_items, dim, std=0.1)
@@ -80,8 +79,8 @@ class RCF(Model):
         self.distmult = DistMult()
 
     def score(self, queries: Queries, candidates: Tensor) -> Tensor:
-        width = max(self.width, self.config.dim // queries.history.size(1))
-        return in_blocks(self._score, queries, candidates, width)
+        numbers = max(self.numbers, self.config.dim // queries.history.size(1))
+        return in_blocks(self._score, queries, candidates, pairs_that_fit(queries, numbers))
 
     def _score(self, queries: Queries, candidates: Tensor) -> Tensor:
         user = lookup_or_zero(self.user, queries.user)
@@ -110,13 +109,13 @@ class RCF(Model):
         own = (target @ of_target + self.pair_bias[relation]).unsqueeze(-2)
         attribute = relation - len(self.related.links)
         if 0 <= attribute < len(self.related.attributes):
-            values = self.related.values(attribute, candidates)
+            values = self.related.values(attribute, candidates)  # [*, C, K], padded with -1.
             vectors = lookup_or_zero(self.value, values) @ of_value  # [*, C, K, hidden]
             if values.size(-1) > 1:
-                offered = self.related.values(attribute, history)[:, None, :, None]
-                shared = (offered == values[..., None, :, None]).any(4) & (values >= 0)[
-                    ..., None, :
-                ]
+                wanted = values[..., None, :]  # [*, C, 1, K]
+                offered = self.related.values(attribute, history)  # [B, L, K]
+                equal = wanted[..., None] == offered[:, None, :, None]  # [B, C, L, K, K]
+                shared = equal.any(4) & (wanted >= 0)  # [B, C, L, K]
                 vectors = (shared.to(own.dtype) / shared.sum(3, True).clamp(min=1)) @ vectors
             own = own + vectors
         return (own + (past @ of_past)[:, None]).relu_() @ self.pair_context[relation]
@@ -125,8 +124,8 @@ class RCF(Model):
         """DistMult's pairwise loss, where a relation is its type plus its value."""
         if not len(self.triplets) or not self.config.gamma:
             return None
-        head, tail, relation, value = self.triplets(batch_size, generator)
-        vector = lookup(self.relation, relation) + lookup_or_zero(self.value, value)
-        heads, tails = lookup(self.item, torch.stack([head, tail]))
-        true, false = self.distmult(heads, vector[:, None], tails).unbind(1)
-        return self.config.gamma * softplus(false - true).mean()
+        triplets = self.triplets(batch_size, generator)
+        vector = lookup(self.relation, triplets.relation)
+        vector = vector + lookup_or_zero(self.value, triplets.value)
+        heads, tails = triplets.ends(self.item)
+        return self.config.gamma * logistic_loss(self.distmult(heads, vector[:, None], tails))

@@ -8,9 +8,11 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from graphrec.data import Queries
-from graphrec.models.base import Model, dot, dropout, embedding, lookup
-from graphrec.models.baselines.config import BaselineConfig
-from graphrec.models.baselines.sequence import AttentionBlock, in_two_lengths
+from graphrec.models.base import dot, embedding, lookup
+from graphrec.models.baselines.base import Baseline, BaselineConfig
+from graphrec.models.blocks import in_two_lengths
+from graphrec.nn import AttentionBlock
+from graphrec.nn.dropout import dropout
 from graphrec.options import Space
 
 
@@ -29,7 +31,7 @@ class SASRecConfig(BaselineConfig):
         return self
 
 
-class SASRec(Model):
+class SASRec(Baseline):
     """Causal self-attention over items and their positions, counted back from the query.
 
     The latest event's output, normalised, scores the items with the table that embeds them.

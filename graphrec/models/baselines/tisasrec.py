@@ -10,7 +10,7 @@ from torch import Tensor
 from graphrec.data import Queries
 from graphrec.models.base import embedding
 from graphrec.models.baselines.sasrec import SASRec, SASRecConfig
-from graphrec.models.baselines.sequence import AttentionBlock
+from graphrec.nn import IntervalAttentionBlock
 from graphrec.options import Space
 
 
@@ -21,38 +21,15 @@ class TiSASRecConfig(SASRecConfig):
     """Where intervals are clipped, in units of the history's smallest one above zero."""
 
 
-class IntervalBlock(AttentionBlock):
-    """A block that reads the interval tables whole, so that no pair of events needs a vector."""
-
-    def attend(
-        self, query: Tensor, key: Tensor, value: Tensor, visible: Tensor, *context: Tensor
-    ) -> Tensor:
-        position, interval, buckets = context
-        position_key, position_value = self.split(position)  # [H, L, c]
-        interval_key, interval_value = self.split(interval)  # [H, R, c]
-        buckets = buckets[:, None, : query.size(2)].expand(-1, self.heads, -1, -1)
-        products = torch.einsum("bhqc,hrc->bhqr", query, interval_key)
-        logits = query @ (key + position_key).mT + products.gather(3, buckets)
-        weights = self.weights(logits, visible)
-        totals = torch.zeros_like(products).scatter_add_(3, buckets, weights)
-        mixed = weights @ (value + position_value)
-        return mixed + torch.einsum("bhqr,hrc->bhqc", totals, interval_value)
-
-
 class TiSASRec(SASRec):
-    r"""SASRec with the position :math:`j` and the interval :math:`r_{ij}` in keys and values.
-
-    .. math::
-        z_i = \sum_j \mathrm{softmax}_j \left(
-            \frac{q_i^\top (k_j + p^K_j + r^K_{ij})}{\sqrt d}
-        \right) (v_j + p^V_j + r^V_{ij})
+    """SASRec with the events' positions, and the intervals between them, in keys and values.
 
     The unit of intervals comes from the query's history. The paper takes it from the user's
     whole sequence. The time from the history to the query plays no part.
     """
 
     Config = TiSASRecConfig
-    Block = IntervalBlock
+    Block = IntervalAttentionBlock
     capturable = True
 
     def _add_context_tables(self) -> None:

@@ -9,8 +9,9 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from graphrec.data import Queries
-from graphrec.models.base import Model, dot, dropout, embedding, lookup
-from graphrec.models.baselines.config import BaselineConfig
+from graphrec.models.base import dot, embedding, lookup
+from graphrec.models.baselines.base import Baseline, BaselineConfig
+from graphrec.nn.dropout import dropout
 
 
 class TransERecConfig(BaselineConfig):
@@ -19,7 +20,7 @@ class TransERecConfig(BaselineConfig):
     """Only the latest event is read."""
 
 
-class TransERec(Model):
+class TransERec(Baseline):
     """The items nearest to the previous item plus one translation, by squared distance.
 
     Weight decay takes the place of the paper's unit norms, which would cap a softmax's logits.

@@ -11,8 +11,9 @@ from torch_geometric.data import HeteroData
 
 from graphrec.data import INTERACTS, Queries, Relations
 from graphrec.data.adjacency import Adjacency
-from graphrec.models.base import Model, dot, dropout, embedding, lookup, lookup_or_zero
-from graphrec.models.baselines.config import BaselineConfig
+from graphrec.models.base import dot, embedding, lookup, lookup_or_zero
+from graphrec.models.baselines.base import Baseline, BaselineConfig
+from graphrec.nn.dropout import dropout
 from graphrec.options import Space
 
 
@@ -26,7 +27,7 @@ class TransFMConfig(BaselineConfig):
     """Use the times of the query and of the previous event as features."""
 
 
-class TransFM(Model):
+class TransFM(Baseline):
     r"""A factorisation machine whose pairs are scored by translation.
 
     .. math:: y = \sum_a w_a x_a - \sum_{a < b} x_a x_b \lVert v_a + v'_a - v_b \rVert^2

@@ -8,8 +8,9 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from graphrec.data import Queries
-from graphrec.models.base import Model, dot, dropout, embedding, lookup, lookup_or_zero
-from graphrec.models.baselines.config import BaselineConfig
+from graphrec.models.base import dot, embedding, lookup, lookup_or_zero
+from graphrec.models.baselines.base import Baseline, BaselineConfig
+from graphrec.nn.dropout import dropout
 from graphrec.options import Space
 
 
@@ -26,7 +27,7 @@ class TransRecConfig(BaselineConfig):
     """Radius of the ball that holds the items. It is 1 in the paper, and unbounded by default."""
 
 
-class TransRec(Model):
+class TransRec(Baseline):
     """An item's bias, less its squared distance from the previous item moved by the user."""
 
     Config = TransRecConfig

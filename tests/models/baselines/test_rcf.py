@@ -3,7 +3,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from graphrec.models.baselines import blocks
+from graphrec.models import blocks
 from graphrec.models.baselines.rcf import RCF
 from tests.models.baselines.relational import (
     QUERIES,
@@ -59,7 +59,7 @@ def test_relation_loss_is_distmult_on_type_plus_value():
 def test_blocks_change_no_score(monkeypatch, pairs):
     model, _ = make(RCF)
     expected, candidates = model(QUERIES), torch.randint(40, (8, 30))
-    monkeypatch.setitem(blocks.CELLS, "cpu", pairs * 4 * model.width)
+    monkeypatch.setattr(blocks, "NUMBERS_ON_CPU", pairs * 4 * model.numbers)
     with torch.no_grad():
         assert_close(model(QUERIES), expected)
         assert_close(model(QUERIES, candidates), expected.gather(1, candidates))

@@ -1,9 +1,10 @@
-"""The settings that the baselines share, so that none is a straw man."""
+"""What the baselines share. Their settings are common, so that none is a straw man."""
 
 from typing import Any, ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
+from graphrec.models.base import Model
 from graphrec.options import ModelConfig, Space
 
 
@@ -42,3 +43,9 @@ class BaselineConfig(ModelConfig):
     """Size of the embeddings."""
     dropout: float = Field(default=0.3, ge=0, lt=1)
     """Share of activations that are dropped in training."""
+
+
+class Baseline(Model):
+    """A model of events, links and item attributes alone."""
+
+    reads = frozenset()
