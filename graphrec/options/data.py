@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import NonNegativeInt, field_validator
+from pydantic_core import PydanticCustomError
 
 from graphrec.options.base import Options
 
@@ -75,7 +76,7 @@ class DataOptions(Options):
     @classmethod
     def _spell_separator(cls, separator: str | None) -> str | None:
         if separator is not None and (not separator or set(separator) & set('"\r\n')):
-            raise ValueError("Use a character other than a quote or a line break, or tab or space")
+            raise PydanticCustomError("separator", "Use no quote or line break, and tab for a tab")
         return separator and SEPARATORS.get(separator.lower(), separator)
 
     @field_validator("encoding")
@@ -84,5 +85,5 @@ class DataOptions(Options):
         try:
             b"x".decode(encoding or "utf-8", errors="replace")
         except LookupError:
-            raise ValueError("Use a name such as utf-8, windows-1252, gbk or shift-jis") from None
+            raise PydanticCustomError("encoding", "Use a name such as utf-8 or gbk") from None
         return encoding

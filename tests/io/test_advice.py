@@ -212,3 +212,8 @@ def test_the_advised_encoding_gives_the_titles(title, encoding, damage, tmp_path
     tables = read(path, **follow(warning, f"--encoding {encoding}"))
     assert set(tables.titles) == {title}
     assert ["line 41" in warning for warning in tables.warnings] == [True] * bool(damage)
+
+
+@pytest.mark.parametrize(("option", "value"), [("encoding", "zip"), ("separator", '"')])
+def test_an_impossible_option_is_refused_before_reading(option, value):
+    assert f"{option} is {value!r}. Use" in refusal("missing.csv", **{option: value})
