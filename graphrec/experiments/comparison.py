@@ -87,8 +87,12 @@ class Comparison:
 
     def _table(self, metrics: list[str]) -> formats.Table:
         found = {tuple(row[key] for key in KEYS): row for row in formats.records(self.summary)}
-        rows = []
+        rows: list[list[str]] = []
+        places = {}
         for ranking in RANKINGS:
+            for column, metric in enumerate(metrics, start=2):
+                means = [found[label, "test", ranking, metric]["mean"] for label in self.models]
+                places |= {(len(rows) + row, column): place for row, place in _places(means)}
             for label in self.models:
                 cells = [found[label, "test", ranking, metric] for metric in metrics]
                 first = cells[0]
@@ -100,7 +104,7 @@ class Comparison:
             "{data}, test: {queries:,} events, split {split}, ties {ties}; "
             "sampled ranking has {negatives} negatives"
         ).format(data=self.data, **self.protocol)
-        return formats.Table(title, header, rows, self._footnotes())
+        return formats.Table(title, header, rows, self._footnotes(), places)
 
     def _footnotes(self) -> list[str]:
         notes = ["Mean ± standard deviation over seeds. Seconds are for one seed."]
@@ -125,7 +129,7 @@ def check_metrics(metrics: Sequence[str]) -> list[str]:
             raise GraphrecError(
                 f"There is no metric {name}.{suggest(name, known)} Use {', '.join(known)}."
             )
-    return names
+    return list(dict.fromkeys(names))
 
 
 def _values(label: str, result: Result) -> Iterator[dict[str, Any]]:
@@ -167,11 +171,17 @@ def _mean_gains(group: list[Result], ranking: str) -> dict[str, Tensor]:
     return {metric: gain.mean(0) for metric, gain in gains(ranks).items()}
 
 
+def _places(means: list[float]) -> list[tuple[int, int]]:
+    """The positions of the best and the second, as they are shown. The last earns no place."""
+    shown = [round(mean, 4) for mean in means]
+    leading = sorted(set(shown), reverse=True)[:-1][:2]
+    return [(row, leading.index(mean) + 1) for row, mean in enumerate(shown) if mean in leading]
+
+
 def _cell(row: dict[str, Any]) -> str:
     spread = "" if row["std"] is None else f" ± {row['std']:.4f}"
-    return f"{row['mean']:.4f}{spread}" + "*" * (
-        row["p_holm"] is not None and row["p_holm"] < LEVEL
-    )
+    star = "*" if row["p_holm"] is not None and row["p_holm"] < LEVEL else ""
+    return f"{row['mean']:.4f}{spread}{star}"
 
 
 def _p_value(p: float | None) -> str:

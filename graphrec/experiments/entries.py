@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 
@@ -17,8 +17,8 @@ from graphrec.models.finding import find_model
 from graphrec.options import DataOptions, Protocol
 
 #: A model's name or class, or a config file.
-Source: TypeAlias = str | os.PathLike | type[Model]
-Models: TypeAlias = Source | Sequence[Source] | Mapping[str, Source | Mapping[str, Any]]
+type Source = str | os.PathLike | type[Model]
+type Models = Source | Sequence[Source] | Mapping[str, Source | Mapping[str, Any]]
 
 SPLIT_OPTIONS = (*DataOptions.model_fields, *Protocol.model_fields)
 

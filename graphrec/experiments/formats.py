@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -22,6 +23,10 @@ LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
 }
 
 
+MARKDOWN_PLACES = {1: "**%s**", 2: "_%s_"}
+LATEX_PLACES = {1: r"\textbf{%s}", 2: r"\underline{%s}"}
+
+
 class Table(NamedTuple):
     """Rows of plain text, grouped by their first cell."""
 
@@ -29,33 +34,36 @@ class Table(NamedTuple):
     header: list[str]
     rows: list[list[str]]
     notes: list[str]
+    places: dict[tuple[int, int], int]
+    """By (row, column): 1 for the best cells of a group's column, and 2 for the next best."""
 
 
 def terminal(table: Table) -> str:
-    header, *rows = _aligned(table, printable)
+    header, *rows = _aligned(_frame(table, printable, {}))
     rule = ["-" * cell_len(cell) for cell in header]
     lines = ["  ".join(row).rstrip() for row in (header, rule, *rows)]
     return _text([printable(table.title), *lines, "", *map(printable, table.notes)])
 
 
 def markdown(table: Table) -> str:
-    header, *rows = _aligned(table, _markdown_text)
+    header, *rows = _aligned(_frame(table, _markdown_text, MARKDOWN_PLACES))
     rule = ["-" * cell_len(cell) for cell in header]
     lines = [f"| {' | '.join(row)} |" for row in (header, rule, *rows)]
-    return _text([_markdown_text(table.title), "", *lines, "", *map(_markdown_text, table.notes)])
+    notes = map(_markdown_text, [*_legend(table, "in italics"), *table.notes])
+    return _text([_markdown_text(table.title), "", *lines, "", *notes])
 
 
 def latex(table: Table) -> str:
     """A ``table`` environment with the rules of the booktabs package."""
-    header, *rows = (" & ".join(row) + r" \\" for row in _aligned(table, _latex_text))
-    caption = _latex_text(" ".join([table.title + ".", *table.notes]))
-    lines = [r"\begin{table}", r"\centering", rf"\caption{{{caption}}}"]
-    lines += [rf"\begin{{tabular}}{{{'l' * len(table.header)}}}", r"\toprule", header]
-    for number, row in enumerate(rows):
-        if number == 0 or table.rows[number][0] != table.rows[number - 1][0]:
-            lines.append(r"\midrule")
-        lines.append(row)
-    return _text([*lines, r"\bottomrule", r"\end{tabular}", r"\end{table}"])
+    frame = _frame(table, _latex_text, LATEX_PLACES)
+    frame.iloc[1:, 0] = [
+        group if group == above else rf"\midrule {group}"
+        for above, group in pairwise(frame.iloc[:, 0])
+    ]
+    caption = " ".join([table.title + ".", *_legend(table, "underlined"), *table.notes])
+    return frame.style.hide().to_latex(
+        caption=_latex_text(caption), hrules=True, position_float="centering"
+    )
 
 
 TABLES = {"table": terminal, "markdown": markdown, "latex": latex}
@@ -70,8 +78,22 @@ def records(frame: pd.DataFrame) -> list[dict[str, Any]]:
     return frame.astype(object).where(frame.notna(), None).to_dict("records")
 
 
-def _aligned(table: Table, escape: Callable[[str], str]) -> list[list[str]]:
-    rows = [list(map(escape, row)) for row in (table.header, *table.rows)]
+def _frame(table: Table, escape: Callable[[str], str], marks: dict[int, str]) -> pd.DataFrame:
+    """The cells, escaped and then marked. pandas's own escaping misses ``<``, ``|`` and more."""
+    frame = pd.DataFrame(table.rows, columns=list(map(escape, table.header))).map(escape)
+    for cell, place in table.places.items():
+        frame.iat[cell] = marks.get(place, "%s") % frame.iat[cell]
+    return frame
+
+
+def _legend(table: Table, second: str) -> list[str]:
+    if 2 in table.places.values():
+        return [f"The best mean is in bold, and the second {second}."]
+    return ["The best mean is in bold."] if table.places else []
+
+
+def _aligned(frame: pd.DataFrame) -> list[list[str]]:
+    rows = [list(frame.columns), *frame.to_numpy().tolist()]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     return [
         [cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
