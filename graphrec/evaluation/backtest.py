@@ -5,8 +5,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch_geometric.data import HeteroData
 
-from graphrec.data import Events
+from graphrec.data import Events, Split
+from graphrec.data.statistics import usual_events
 from graphrec.evaluation.evaluator import checked_scores, queries_per_call, sample
 from graphrec.evaluation.simple_rules import DAY, SimpleRules
 from graphrec.models import Model
@@ -15,7 +17,27 @@ TOP = 10
 MAX_USERS = 20_000  # Of more users who came back, a seeded sample is scored...
 MAX_PAIRS = 200_000_000  # ...and a smaller one on a large catalogue,
 MIN_USERS = 30  # ...but never fewer than an interval needs.
+MIN_EVENTS = 500
 MODEL = "model"
+
+
+def backtest_of(
+    model: Model, split: Split, past: HeteroData, device: torch.device
+) -> dict[str, Any]:
+    """The backtest at a time split's test cut, for a model that knows no more than ``past``.
+
+    It covers the model's horizon, or longer where that has too few events.
+    """
+    events, index = Events.of(past), split.test.index
+    now = getattr(past, "now", int(events.time.max()))
+    user, item, time = split.events.user[index], split.events.item[index], split.events.time[index]
+    counted = (events.ptr.diff()[user] > 0) & usual_events(split.events)[index]
+    enough = time[counted].sort().values[:MIN_EVENTS][-1:].tolist()
+    counted &= time <= max([now + int(model.config.horizon * DAY), *enough])
+    events, exclude_seen = events.to(device), bool(split.protocol.exclude_seen)
+    model.observe(events)
+    later = user[counted], item[counted], time[counted]
+    return backtest(model.freeze(), events, now, *later, exclude_seen)
 
 
 @torch.no_grad()

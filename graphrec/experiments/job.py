@@ -13,9 +13,13 @@ from graphrec.datasets.resolve import Data, load_data
 from graphrec.experiments.progress import Progress
 from graphrec.experiments.settings import Settings
 from graphrec.loader import Examples
+from graphrec.loader.examples import DAY
 from graphrec.models import Model
+from graphrec.models.trail.trend import span
 from graphrec.options import ModelConfig
 from graphrec.training import Trainer, seeded
+
+FORTNIGHT = 14.0
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,8 @@ class Job:
     def config(self, settings: Settings) -> ModelConfig:
         """A model's full config on this data, as ``fit`` resolves it."""
         adapted = settings.model.adapt(self.split.train_graph)
+        if self.split.protocol.split == "time":
+            adapted = {"horizon": horizon_of(Events.of(self.split.train_graph))} | adapted
         return settings.model.Config.parse(adapted | settings.config)
 
     def check(self, kind: type[Model], config: ModelConfig) -> bool:
@@ -61,6 +67,11 @@ class Job:
             raise KeyboardInterrupt
         shown.status("Ranking the held-out events")
         return trainer
+
+
+def horizon_of(events: Events) -> float:
+    """The days for which one list is used: a fortnight, or a tenth of a short log."""
+    return min(FORTNIGHT, round(span(events) / DAY / 10, 4))
 
 
 def build(kind: type[Model], config: ModelConfig, split: Split) -> Model:

@@ -1,11 +1,15 @@
 """What ``fit`` does between reading the data and saving the run."""
 
+from copy import deepcopy
 from dataclasses import replace
 
 import pandas as pd
 
 from graphrec.data import Split
+from graphrec.data.schema import TEST, VALID
+from graphrec.data.split import up_to
 from graphrec.datasets.resolve import Data
+from graphrec.evaluation.backtest import backtest_of
 from graphrec.experiments.job import Job, build
 from graphrec.experiments.progress import Progress
 from graphrec.experiments.settings import Settings
@@ -14,6 +18,8 @@ from graphrec.options import ModelConfig
 from graphrec.runs.checkpoint import Checkpoint
 from graphrec.runs.run import Run
 from graphrec.training import Trainer
+from graphrec.training.catching_up import catch_up
+from graphrec.training.optimizer import tables_by_rows
 from graphrec.training.processes import Processes
 
 
@@ -21,7 +27,8 @@ def prepare(data: Data, settings: Settings, recipe: str | None, refit: bool | No
     """A run with its data split and its model not yet trained."""
     job = Job.of(data, settings)
     config = job.config(settings)
-    stamp = {"model": settings.name, "refit": bool(refit)} | job.stamp
+    refit = job.split.protocol.split == "time" if refit is None else refit
+    stamp = {"model": settings.name, "refit": refit} | job.stamp
     stamp |= config.model_dump(mode="json")
     options = {
         option: "DataFrame" if isinstance(value, pd.DataFrame) else value
@@ -30,18 +37,24 @@ def prepare(data: Data, settings: Settings, recipe: str | None, refit: bool | No
     }
     source = {"name": job.name, "options": options, "recipe": recipe, "stamp": stamp}
     model = build(settings.model, config, job.split)
-    return Run(settings.name, model, job.split, job.labels, source, {})
+    return Run(settings.name, model, job.split, job.labels, source, {"notes": model.notes})
 
 
 def carry_out(
     run: Run, processes: Processes, checkpoint: Checkpoint | None, shown: Progress
 ) -> Run:
-    """The trained and tested run. After Ctrl-C, its metrics say ``interrupted``."""
-    shown.describe(run.source["name"], run.split, run.labels, run.model.notes)
+    """The trained and tested run. After Ctrl-C it has the tested model, and is ``interrupted``."""
+    shown.describe(run.source["name"], run.split, run.labels, run.metrics["notes"])
     _train_and_test(run, processes, checkpoint, shown)
-    if run.source["stamp"]["refit"] and not run.metrics.get("interrupted"):
-        return _refit(run, processes, shown)
-    return run
+    refit = run.source["stamp"]["refit"]
+    try:
+        if run.metrics.get("interrupted"):
+            return run
+        if run.split.protocol.split == "time":
+            return _backtest_and_catch_up(run, refit, processes, shown)
+        return _train_again(run, processes, shown) if refit else run
+    except KeyboardInterrupt:
+        return replace(run, metrics=run.metrics | {"interrupted": True})
 
 
 def _train_and_test(
@@ -56,24 +69,43 @@ def _train_and_test(
         "baseline": {"model": "recent-pop", "test": evaluator.results(baseline)["test"]},
         "epochs": epochs,
         "best_epoch": trainer.best_epoch,
-        "notes": run.model.notes,
+        "row_updates": tables_by_rows(run.model, processes),
+        "notes": run.metrics["notes"],
     }
     if trainer.interrupted:
         run.metrics["interrupted"] = True
 
 
-def _refit(run: Run, processes: Processes, shown: Progress) -> Run:
+def _backtest_and_catch_up(run: Run, refit: bool, processes: Processes, shown: Progress) -> Run:
+    """The model catches up twice: with the validation events for the backtest, as if the log
+    ended there, and then in the same way with the test events."""
+    split, model, exclude_seen = run.split, run.model, bool(run.split.protocol.exclude_seen)
+    before_test = up_to(split.graph, VALID)
+    if refit:
+        shown.restart("Catching up with the validation events, for the backtest")
+        new = len(split.valid.index)
+        model = catch_up(model, before_test, new, exclude_seen, processes, shown.step)
+    shown.status("Backtesting")
+    result = backtest_of(model if refit else deepcopy(model), split, before_test, processes.device)
+    run.metrics = {"backtest": result} | run.metrics
+    if not refit:
+        return run
+    shown.restart("Catching up with all events")
+    new = len(split.test.index)
+    model = catch_up(model, up_to(split.graph, TEST), new, exclude_seen, processes, shown.step)
+    metrics = run.metrics | {"measured_on": "the model before it caught up with held-out events"}
+    return replace(run, model=model, tested=run.model.state_dict(), metrics=metrics)
+
+
+def _train_again(run: Run, processes: Processes, shown: Progress) -> Run:
+    """Under the last split no period is new, so a fresh model trains on all events."""
     split, config = Split.whole(run.split.graph, run.split.protocol), run.model.config
     model, epochs = build(type(run.model), config, split), run.metrics["best_epoch"]
     shown.restart("Training again on all events")
-    try:
-        Trainer(model, split, processes.device, processes=processes).repeat(epochs, shown.step)
-    except KeyboardInterrupt:
-        return replace(run, metrics=run.metrics | {"interrupted": True})
+    Trainer(model, split, processes.device, processes=processes).repeat(epochs, shown.step)
     shown.status("Finishing")
     # With no validation events left, the choices that were made on them carry over.
-    model.load_state_dict(
-        {name: run.model.get_buffer(name) for name in model.calibrated}, strict=False
-    )
+    kept = {name: run.model.get_buffer(name) for name in model.calibrated}
+    model.load_state_dict(kept, strict=False)
     metrics = run.metrics | {"measured_on": "the model before it was refitted on all events"}
     return replace(run, model=model, split=split, metrics=metrics)

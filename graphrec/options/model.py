@@ -49,8 +49,8 @@ class ModelConfig(Options):
     history: PositiveInt = 20
     """Most recent events that the model reads."""
     row_updates_from: NonNegativeInt = 32_768
-    """Update a table of this many rows only in those that a batch reads; 0 for never. It is 0 on
-    a GPU and under torchrun, which update whole tables."""
+    """Update a table of this many rows only in those that a batch reads; 0 for never. A GPU and
+    torchrun always update whole tables."""
     horizon: NonNegativeFloat = 0.0
     """Days for which one list is used. Under the time split it is 14, or less on a short log."""
     later_share: float = Field(default=0.0, ge=0, le=1)

@@ -13,7 +13,8 @@ from torch import Tensor
 
 from graphrec.data import Split
 from graphrec.data.labels import Labels
-from graphrec.data.schema import check
+from graphrec.data.schema import TEST, check
+from graphrec.data.split import up_to
 from graphrec.data.storage import read_graph, write_graph
 from graphrec.errors import GraphrecError
 from graphrec.models import MODELS, Model
@@ -94,8 +95,9 @@ class Run:
         tested = _copied(load_file(folder / TESTED)) if TESTED in files.listed(index) else None
         check(graph)
         split = Split.restore(graph, Protocol.model_validate(index["protocol"]))
+        known = split.train_graph if tested is None else up_to(graph, TEST)
         with seeded(0):
-            trained = kind(kind.Config.model_validate(index["config"]), split.train_graph)
+            trained = kind(kind.Config.model_validate(index["config"]), known)
         trained.load_state_dict(weights)
         return cls(index["model"], trained, split, labels, index["source"], metrics, tested)
 

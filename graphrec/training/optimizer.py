@@ -1,5 +1,6 @@
 """Adam, with a step whose cost does not grow with the numbers of users and items."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -7,33 +8,42 @@ from torch import Tensor
 
 from graphrec.models import Model
 from graphrec.nn import EmbeddingTable
+from graphrec.training.processes import Processes
 
 State = dict[str, dict[str, Tensor]]
 
 
-def tables_by_rows(model: Model) -> dict[str, EmbeddingTable]:
-    """The tables that the config's ``row_updates_from`` selects, by name."""
-    return {
-        name: weight
+def tables_by_rows(model: Model, processes: Processes) -> list[str]:
+    """The names of the tables to update by rows. Only one process on CPU has any: a GPU updates
+    a whole table in less time than it takes to find the rows, and DDP exchanges whole tables."""
+    if processes.device.type != "cpu" or processes.size > 1:
+        return []
+    return [
+        name
         for name, weight in model.named_parameters()
         if isinstance(weight, EmbeddingTable)
         and weight.dim() <= 2
         and 0 < model.config.row_updates_from <= len(weight)
-    }
+    ]
 
 
 def update_whole(model: Model) -> None:
     """Gives the model's tables back their ordinary gradients."""
-    for table in tables_by_rows(model).values():
-        table.update_whole()
+    for weight in model.parameters():
+        if isinstance(weight, EmbeddingTable):
+            weight.update_whole()
 
 
 class Optimizer:
-    """Fused Adam with L2 on all weights but biases. Until :func:`update_whole`, the tables of
-    :func:`tables_by_rows` are updated by rows."""
+    """Fused Adam with L2 on all weights but biases.
 
-    def __init__(self, model: Model, lr: float) -> None:
-        config, named = model.config, dict(model.named_parameters())
+    Args:
+        by_rows: The names of tables that are updated by rows, until :func:`update_whole`.
+    """
+
+    def __init__(self, model: Model, lr: float, by_rows: Sequence[str] = ()) -> None:
+        config = model.config
+        named: dict[str, Any] = dict(model.named_parameters())
         groups: list[dict[str, Any]] = [
             {"params": [weight for name, weight in named.items() if "bias" not in name]},
             {"params": [w for name, w in named.items() if "bias" in name], "weight_decay": 0.0},
@@ -46,8 +56,8 @@ class Optimizer:
             capturable=next(model.parameters()).is_cuda,
         )
         self.rows = {
-            name: table.update_by_rows(lr, 0.0 if "bias" in name else config.weight_decay)
-            for name, table in tables_by_rows(model).items()
+            name: named[name].update_by_rows(lr, 0.0 if "bias" in name else config.weight_decay)
+            for name in by_rows
         }
 
     def step(self, loss: Tensor) -> None:

@@ -10,7 +10,7 @@ from torch.nn.parallel import DistributedDataParallel
 from graphrec.loader import Examples, Loader
 from graphrec.models import Model
 from graphrec.training.losses import ranking_loss
-from graphrec.training.optimizer import Optimizer
+from graphrec.training.optimizer import Optimizer, tables_by_rows
 from graphrec.training.processes import Processes
 
 OLD_TORCH = torch.__version__ < "2.15"  # The CUDA tests run on torch 2.11.
@@ -116,7 +116,8 @@ def steps_for(
     captured = alone and device.type == "cuda" and "capturable" in vars(type(model))
     captured = captured and model.capturable
     loader = Loader(examples, model.history_length, exclude_seen, captured, processes.size)
-    objective, optimizer = Objective(model, loader, torch.Generator(device)), Optimizer(model, lr)
+    objective = Objective(model, loader, torch.Generator(device))
+    optimizer = Optimizer(model, lr, tables_by_rows(model, processes))
     if not alone:
         return SharedSteps(objective, optimizer, processes)
     return CapturedSteps(objective, optimizer, device) if captured else Steps(objective, optimizer)

@@ -26,7 +26,6 @@ MIN_STEPS = 100  # A small log gets smaller batches, so that an epoch has about 
 DENSE_FROM = 30  # Training events an item from which less regularisation validates better.
 LARGE_BASKET = 5
 MAX_CAPTURED = 2**24  # (Event, candidate) pairs in a step, past which padding costs too much.
-NOTABLE = 1.0  # What past items must add to a score to be given as its reason.
 
 
 class TrailConfig(ModelConfig):
@@ -127,6 +126,9 @@ class Trail(Model):
         self.repeat_conv = LinkedHistoryConv(dim)
         self.value_gate = Linear(dim, 2 * max(len(relations.attributes), 1))
         self.trend = TrendScore(dim + TIME_FEATURES, len(self.rates), config.trend_units)
+        if config.horizon:
+            self.in_basket = torch.nn.Parameter(torch.zeros(2 * dim))
+            self.later = torch.nn.Parameter(torch.zeros(3 * dim))
 
     @classmethod
     def adapt(cls, graph: HeteroData) -> dict[str, Any]:
@@ -198,11 +200,20 @@ class Trail(Model):
         query, back = queries.events()
         item, shape = queries.history[query, back], queries.mask.shape
         vector, target = self.item_vectors(item, candidates, padded=queries.padded)
-        position = lookup(self.position, back).chunk(2, dim=1)
+        position, later = lookup(self.position, back), None
+        if self.config.horizon and queries.basket is not None:
+            position = position + (back < queries.basket[query])[:, None] * self.in_basket
+        if self.config.horizon and queries.later is not None:
+            of_events, later = (queries.later[:, None] * self.later).tensor_split(
+                [position.size(1)], 1
+            )
+            position = position + lookup(of_events, query.relu())
+        position = position.chunk(2, dim=1)
         age = self.age(self._time_features(queries.gap[query, back])).chunk(2, dim=1)
         token = self.norm(position[0].add(vector, alpha=4).add_(age[0], alpha=0.5))
         token = dropout(token, rate, self.training)
         pooled = self.pool(token.view(*shape, -1) if queries.padded else token, queries.mask)
+        pooled = pooled if later is None else pooled + later
         taste = dropout(pooled, rate, self.training)
         state = self.state(
             (position[1] + age[1]).add_(token + lookup(taste, query.relu()), alpha=0.3)
@@ -270,10 +281,3 @@ class Trail(Model):
                 node, back = self.values.node(int(value[place])), history.back[event[place]]
                 parts.append(Part("attribute", weight[place].item(), int(back), node[0], node))
         return parts
-
-    def reason(self, query: Queries, item: Tensor) -> Part | None:
-        """The past item that adds most, if past items add enough; else the largest part."""
-        parts = self.explain(query, item)
-        personal = [part for part in parts if part.event is not None]
-        notable = sum(part.value for part in personal) >= NOTABLE
-        return max(personal if notable else parts, key=lambda part: part.value)

@@ -12,12 +12,16 @@ NEVER = -1e30  # The log count of an item with no earlier events.
 FORGOTTEN = 50.0  # A count decayed by exp(-50) is lost beside a single fresh event.
 
 
+def span(events: Events) -> int:
+    """The seconds that a log covers, without a few events at either end, whose times may be wrong."""
+    times = events.time.sort().values
+    outliers = max(len(times) // 1000, 3 * (len(times) >= 100))
+    return max(int(times[-1 - outliers] - times[outliers]), 1)
+
+
 def decay_rates(events: Events) -> Tensor:
     """Six decay rates a second: half-lives from 1/4096 to 1/16 of the log's span, and no decay."""
-    times = events.time.sort().values
-    outliers = len(times) // 1000
-    span = max(int(times[-1 - outliers] - times[outliers]), 1)
-    return math.log(2) / span * torch.tensor([4096.0, 1024.0, 256.0, 64.0, 16.0, 0.0])
+    return math.log(2) / span(events) * torch.tensor([4096.0, 1024.0, 256.0, 64.0, 16.0, 0.0])
 
 
 class TrendIndex(torch.nn.Module):
