@@ -6,7 +6,7 @@ from torch import Tensor
 from graphrec.data.adjacency import Adjacency, counts_to_ptr
 from graphrec.data.events import Events
 
-MAX_EVENTS = 3_000_000  # Of a longer log, only about this many of the latest events are mined.
+MAX_PAIRS = 15_000_000  # Of a log with more, only the latest events are mined.
 
 
 class Pairs:
@@ -17,8 +17,8 @@ class Pairs:
 
     def __init__(self, events: Events, window: int) -> None:
         user, item, size = events.user, events.item, events.num_items
-        if len(events) > MAX_EVENTS:
-            recent = events.time >= events.time.kthvalue(len(events) - MAX_EVENTS).values
+        if len(events) > (most := MAX_PAIRS // window):
+            recent = events.time >= events.time.kthvalue(len(events) - most).values
             user, item = user[recent], item[recent]
         users, pairs = [], []
         for step in range(1, window + 1):

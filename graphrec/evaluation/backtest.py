@@ -1,80 +1,45 @@
 """One list for each user, made at one time and scored on what they did next."""
 
-from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch_geometric.data import HeteroData
 
-from graphrec.data import Events, Split
-from graphrec.data.statistics import usual_events
-from graphrec.evaluation.evaluator import checked_scores, queries_per_call, sample
-from graphrec.evaluation.simple_rules import DAY, SimpleRules
+from graphrec.data.statistics import DAY
+from graphrec.evaluation.evaluator import checked_scores, queries_per_call
+from graphrec.evaluation.periods import Period
+from graphrec.evaluation.simple_rules import SimpleRules
 from graphrec.models import Model
 
 TOP = 10
 MAX_USERS = 20_000  # Of more users who came back, a seeded sample is scored...
 MAX_PAIRS = 200_000_000  # ...and a smaller one on a large catalogue,
 MIN_USERS = 30  # ...but never fewer than an interval needs.
-MIN_EVENTS = 500
 MODEL = "model"
 
 
-def backtest_of(
-    model: Model, split: Split, past: HeteroData, device: torch.device
-) -> dict[str, Any]:
-    """The backtest at a time split's test cut, for a model that knows no more than ``past``.
-
-    It covers the model's horizon, or longer where that has too few events.
-    """
-    events, index = Events.of(past), split.test.index
-    now = getattr(past, "now", int(events.time.max()))
-    user, item, time = split.events.user[index], split.events.item[index], split.events.time[index]
-    counted = (events.ptr.diff()[user] > 0) & usual_events(split.events)[index]
-    enough = time[counted].sort().values[:MIN_EVENTS][-1:].tolist()
-    counted &= time <= max([now + int(model.config.horizon * DAY), *enough])
-    events, exclude_seen = events.to(device), bool(split.protocol.exclude_seen)
-    model.observe(events)
-    later = user[counted], item[counted], time[counted]
-    return backtest(model.freeze(), events, now, *later, exclude_seen)
-
-
 @torch.no_grad()
-def backtest(
-    model: Model,
-    past: Events,
-    now: int,
-    later_user: Tensor,
-    later_item: Tensor,
-    later_time: Tensor,
-    exclude_seen: bool,
-) -> dict[str, Any]:
-    """The share of the later events that a top ten showed, for the model and the simple rules.
+def backtest(model: Model, period: Period, exclude_seen: bool) -> dict[str, Any]:
+    """The share of a period's events that a top ten showed, for the model and the simple rules.
 
     Args:
-        model: It is frozen, and has observed ``past``, which is on its device.
-        now: When the lists are made.
-        later_user: ``[N]`` users with events in ``past``.
-        later_item: ``[N]``; -1 for an item outside the catalogue, which no list can show.
+        model: It is frozen, and has observed the period's past, which is on its device.
 
     Returns:
         ``from`` and ``to`` in Unix seconds, ``days``, the numbers of ``users`` and ``events``,
         ``top``, a ``verdict``, and ``results``: for ``model`` and each rule, its ``hit_rate`` and
         the half-width of its 95% ``interval``.
     """
-    users = later_user.unique()
-    users = users[sample(len(users), max(min(MAX_USERS, MAX_PAIRS // past.num_items), MIN_USERS))]
-    scored = torch.isin(later_user, users)
-    row, item = torch.searchsorted(users, later_user[scored]), later_item[scored]
+    affordable = max(MAX_PAIRS // model.num_items, MIN_USERS)
+    (users, row, item), now = period.sample_users(min(MAX_USERS, affordable)), period.now
     events = row.bincount(minlength=len(users)).double()
     hits = {
         name: torch.zeros_like(events).index_add_(
             0, row, (top[row] == item[:, None]).any(1).double()
         )
-        for name, top in _lists(model, past, now, users, exclude_seen).items()
+        for name, top in _lists(model, period, users, exclude_seen).items()
     }
-    last = int(later_time.max()) if len(later_time) else now
+    last = int(period.time.max()) if len(period.time) else now
     return {
         "from": now,
         "to": last,
@@ -87,26 +52,19 @@ def backtest(
     }
 
 
-def _lists(
-    model: Model, past: Events, now: int, users: Tensor, exclude_seen: bool
-) -> dict[str, Tensor]:
+def _lists(model: Model, period: Period, users: Tensor, exclude_seen: bool) -> dict[str, Tensor]:
     """The top items ``[len(users), TOP]`` of the model and each rule; -2 where none is left."""
     if not len(users):
         return {}
-    rules, device = SimpleRules(past, now), past.user.device
+    rules, device = SimpleRules(period.past, period.now), period.past.user.device
     lists: dict[str, list[Tensor]] = {}
-    for chunk in users.to(device).split(queries_per_call(past.num_items // 4 + 1, device)):
-        end = past.ptr[chunk + 1]
-        queries = past.queries_before(chunk, end, torch.full_like(chunk, now), model.history_length)
-        if model.config.horizon:
-            later = torch.ones_like(chunk, dtype=torch.bool)
-            queries = replace(queries, later=later, counts_ties=True)
-        seen = tuple(index.cpu() for index in past.seen(chunk, end))
+    for chunk in users.split(queries_per_call(model.num_items // 4 + 1, device)):
+        queries, (row, item) = period.ask(model, chunk)
         own = {MODEL: checked_scores(model, queries, None, "the backtest").cpu()}
         for name, scores in (own | rules(chunk)).items():
             if exclude_seen and name != "favourites":
-                scores[seen] = -torch.inf
-            best = scores.topk(min(TOP, past.num_items))
+                scores[row.cpu(), item.cpu()] = -torch.inf
+            best = scores.topk(min(TOP, model.num_items))
             lists.setdefault(name, []).append(best.indices.masked_fill(best.values.isinf(), -2))
     return {name: torch.cat(parts) for name, parts in lists.items()}
 

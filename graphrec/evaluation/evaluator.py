@@ -130,16 +130,26 @@ class Evaluator:
 
     def sampled_ranks(self, model: Model, held_out: HeldOut) -> Tensor:
         """The rank of each target among its own negatives."""
-        size = queries_per_call(1 + held_out.table.size(1), self.device)
+        events, width = self.events, 1 + held_out.table.size(1)
         targets, places, drawn = (
             t.to(self.device) for t in (held_out.index, held_out.rows, held_out.table)
         )
+        # Where a basket's members rank much of the catalogue between them, it is scored once.
+        baskets = len(events.start[targets].unique_consecutive())
+        whole = baskets < len(targets) and 2 * len(targets) * width >= baskets * events.num_items
+        size = queries_per_call(events.num_items if whole else width, self.device)
         ranks = targets.new_zeros(len(targets), dtype=torch.double)
-        for rows in self.share(self.events.depth[targets].argsort(stable=True).split(size)):
+        for rows in self.share(events.depth[targets].argsort(stable=True).split(size)):
             index, negatives = targets[rows], drawn.index_select(0, places[rows])
-            candidates = torch.cat([self.events.item[index, None], negatives], dim=1)
-            queries = self.events.queries(index, model.history_length)
-            scores = checked_scores(model, queries, candidates.clamp(min=0), "sampled ranking")
+            candidates = torch.cat([events.item[index, None], negatives], dim=1)
+            if whole:
+                start, row = events.start[index].unique_consecutive(return_inverse=True)
+                queries = events.queries(start, model.history_length)
+                scores = checked_scores(model, queries, None, "sampled ranking")
+                scores = scores[row[:, None], candidates]
+            else:
+                queries = events.queries(index, model.history_length)
+                scores = checked_scores(model, queries, candidates.clamp(min=0), "sampled ranking")
             scores.masked_fill_(candidates < 0, -torch.inf)
             ranks[rows] = rank(scores, torch.zeros_like(index))
         return self.total(ranks).cpu()

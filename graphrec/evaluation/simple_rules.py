@@ -6,8 +6,8 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from graphrec.data import Events
+from graphrec.data.statistics import DAY
 
-DAY = 86_400
 SHRINKAGE = 10  # Users added to an item's count in a cosine.
 TIE_BREAK = 1e-9
 

@@ -9,11 +9,11 @@ import torch
 from graphrec.data import Events, Split
 from graphrec.data.labels import Labels
 from graphrec.data.split import check_held_out
+from graphrec.data.statistics import DAY
 from graphrec.datasets.resolve import Data, load_data
 from graphrec.experiments.progress import Progress
 from graphrec.experiments.settings import Settings
 from graphrec.loader import Examples
-from graphrec.loader.examples import DAY
 from graphrec.models import Model
 from graphrec.models.trail.trend import span
 from graphrec.options import ModelConfig

@@ -9,7 +9,8 @@ from graphrec.data import Split
 from graphrec.data.schema import TEST, VALID
 from graphrec.data.split import up_to
 from graphrec.datasets.resolve import Data
-from graphrec.evaluation.backtest import backtest_of
+from graphrec.evaluation.backtest import backtest
+from graphrec.evaluation.periods import Period
 from graphrec.experiments.job import Job, build
 from graphrec.experiments.progress import Progress
 from graphrec.experiments.settings import Settings
@@ -79,20 +80,24 @@ def _train_and_test(
 def _backtest_and_catch_up(run: Run, refit: bool, processes: Processes, shown: Progress) -> Run:
     """The model catches up twice: with the validation events for the backtest, as if the log
     ended there, and then in the same way with the test events."""
-    split, model, exclude_seen = run.split, run.model, bool(run.split.protocol.exclude_seen)
-    before_test = up_to(split.graph, VALID)
+    split, exclude_seen = run.split, bool(run.split.protocol.exclude_seen)
+    past = up_to(split.graph, VALID)
+    period = Period.after(past, split.events, split.test.index, run.model.config.horizon)
+    period = period.to(processes.device)
     if refit:
         shown.restart("Catching up with the validation events, for the backtest")
         new = len(split.valid.index)
-        model = catch_up(model, before_test, new, exclude_seen, processes, shown.step)
+        model = catch_up(run.model, past, new, exclude_seen, processes, shown.step)
+    else:
+        model = deepcopy(run.model)
     shown.status("Backtesting")
-    result = backtest_of(model if refit else deepcopy(model), split, before_test, processes.device)
-    run.metrics = {"backtest": result} | run.metrics
+    model.observe(period.past)
+    run.metrics = {"backtest": backtest(model.freeze(), period, exclude_seen)} | run.metrics
     if not refit:
         return run
     shown.restart("Catching up with all events")
-    new = len(split.test.index)
-    model = catch_up(model, up_to(split.graph, TEST), new, exclude_seen, processes, shown.step)
+    whole, new = up_to(split.graph, TEST), len(split.test.index)
+    model = catch_up(model, whole, new, exclude_seen, processes, shown.step)
     metrics = run.metrics | {"measured_on": "the model before it caught up with held-out events"}
     return replace(run, model=model, tested=run.model.state_dict(), metrics=metrics)
 

@@ -7,10 +7,10 @@ from torch import Tensor
 
 from graphrec.data import Events
 from graphrec.data.adjacency import uniform_below
+from graphrec.data.statistics import DAY, usual_events
 from graphrec.errors import GraphrecError
 from graphrec.options import ModelConfig
 
-DAY = 86_400
 STRANGERS = 0.5  # The share of part-filled baskets that are asked without their user's history.
 
 
@@ -35,7 +35,8 @@ class Examples:
     """An example is a query and its targets: one event, or all of a basket.
 
     With a ``horizon`` in the config, they are asked as a served model is: some at a random time
-    before their event, and some beside a random part of their own basket.
+    before their event, and some beside a random part of their own basket. Events at stray
+    times, and most of a bot's, make no examples.
 
     Args:
         targets: The sorted positions of the events to predict.
@@ -51,15 +52,16 @@ class Examples:
         weight: Tensor | None = None,
         count: int | None = None,
     ) -> None:
-        if not len(targets):
+        self.events, self.config = events, config
+        self.begin = events.start[targets.to(events.start.device)].unique_consecutive()
+        self.begin = self.begin[usual_events(events)[self.begin]]
+        if not len(self.begin):
             raise GraphrecError(
                 "No user has training events at two different times, so there is no history to "
                 "learn from. If the rows are in order, try --ties input."
             )
-        self.events, self.config = events, config
-        start = events.start[targets.to(events.start.device)]
-        self.begin, self.size = start.unique_consecutive(return_counts=True)
-        self.weight = None if weight is None else weight.to(start.device)[self.begin].double()
+        self.size = events.start.bincount()[self.begin]
+        self.weight = None if weight is None else weight.to(self.begin.device)[self.begin].double()
         self.count = count or len(self.begin)
         self.baskets = bool(self.size.max() > 1)
         self.most_given = 0

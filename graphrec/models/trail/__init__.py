@@ -1,5 +1,6 @@
 """TRAIL, and the indexes that it reads."""
 
-from graphrec.models.trail.model import Trail, TrailConfig
+from graphrec.models.trail.config import TrailConfig
+from graphrec.models.trail.model import Trail
 
 __all__ = ["Trail", "TrailConfig"]

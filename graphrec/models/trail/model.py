@@ -1,68 +1,27 @@
 """TRAIL: temporal relational aggregation over item links. docs/trail.md has the equations."""
 
 from collections.abc import Iterator
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn import Buffer, Linear
 from torch.nn.functional import pad
 from torch_geometric.data import HeteroData
 
 from graphrec.data import Events, Queries, Relations
-from graphrec.data.split import MAX_REPEAT_SHARE
+from graphrec.data.statistics import usual_events
 from graphrec.loader.grid import ScoreGrid
 from graphrec.models.base import Model, Part, dot, dropout, embedding, every_event, lookup
+from graphrec.models.trail.config import TrailConfig, defaults_for
 from graphrec.models.trail.links import Links
 from graphrec.models.trail.mined_links import MinedLinks
 from graphrec.models.trail.trend import TrendIndex, decay_rates
 from graphrec.models.trail.values import Values
 from graphrec.nn import HistoryPooling, LinkedHistoryConv, TrendScore, fourier_basis
-from graphrec.options import ModelConfig, Space
 
 TIME_FEATURES = 64
-MIN_STEPS = 100  # A small log gets smaller batches, so that an epoch has about this many.
-DENSE_FROM = 30  # Training events an item from which less regularisation validates better.
-LARGE_BASKET = 5
 MAX_CAPTURED = 2**24  # (Event, candidate) pairs in a step, past which padding costs too much.
-
-
-class TrailConfig(ModelConfig):
-    space: ClassVar[Space] = ModelConfig.space | {
-        "dropout": [0.1, 0.2, 0.3, 0.5, 0.7],
-        "history": [10, 20, 30, 50],
-        "mined_links": [0, 10, 30],
-    }
-
-    patience: PositiveInt = 3
-    lr: PositiveFloat = 3e-3
-    weight_decay: NonNegativeFloat = 1e-5
-    loss: Literal["bpr", "softmax"] = "softmax"
-    negatives: PositiveInt = 256
-    shared_negatives: bool = True
-    averaging: NonNegativeFloat = 1.0
-
-    dim: PositiveInt = 64
-    """Size of the embeddings."""
-    dropout: float = Field(default=0.5, ge=0, lt=1)
-    """Dropout on the history's events and on the query."""
-    links: bool = True
-    """Send history events along the graph's item links."""
-    hop: bool = True
-    """Add the linked items' embeddings to each item's."""
-    shared_values: bool = True
-    """Send history events to the items that share an attribute value."""
-    trend: bool = True
-    """Score each item's decayed counts of earlier events."""
-    trend_units: PositiveInt = 8
-    """Hidden units of the trend."""
-    mined_links: NonNegativeInt = 30
-    """Links for each item that are mined from the training events; 0 for none."""
-    mining_window: PositiveInt = 5
-    """How many events apart a user's two items may be to count as a mined pair."""
-    repeat_history: NonNegativeInt = 0
-    """Events searched for the candidate itself. It is 500 where users repeat items."""
 
 
 class History(NamedTuple):
@@ -100,6 +59,7 @@ class Trail(Model):
     """score = taste + links + mined links + repeats + shared attributes + trend + bias."""
 
     Config = TrailConfig
+    reads = frozenset()
     calibrated = ("rates", "gap_range")
     targets = every_event
 
@@ -132,18 +92,7 @@ class Trail(Model):
 
     @classmethod
     def adapt(cls, graph: HeteroData) -> dict[str, Any]:
-        events = Events.of(graph)
-        queries = len(events.start.unique_consecutive())
-        basket = len(events) / queries
-        batch_size = min(queries // MIN_STEPS, round(256 / basket))
-        defaults: dict[str, Any] = {"batch_size": max(batch_size, 32)}
-        if len(events) >= DENSE_FROM * len(events.item.unique()):
-            defaults |= {"dropout": 0.2, "weight_decay": 1e-6, "history": 30, "patience": 5}
-        if basket >= LARGE_BASKET:
-            defaults["history"] = 50
-        if events.repeat_share() >= MAX_REPEAT_SHARE:
-            defaults["repeat_history"] = 500
-        return defaults
+        return defaults_for(Events.of(graph))
 
     @property
     def capturable(self) -> bool:  # type: ignore[override]
@@ -160,7 +109,8 @@ class Trail(Model):
             self.mined.mine(Events.of(graph), self.config.mining_window)
 
     def observe(self, events: Events) -> None:
-        self.counts = TrendIndex(events, self.rates)
+        counted = None if self.config.count_outliers else usual_events(events)
+        self.counts = TrendIndex(events, self.rates, counted)
 
     def encode_padded(self, items: Tensor) -> Tensor:
         return self.encode_items(items, padded=True)
@@ -200,15 +150,8 @@ class Trail(Model):
         query, back = queries.events()
         item, shape = queries.history[query, back], queries.mask.shape
         vector, target = self.item_vectors(item, candidates, padded=queries.padded)
-        position, later = lookup(self.position, back), None
-        if self.config.horizon and queries.basket is not None:
-            position = position + (back < queries.basket[query])[:, None] * self.in_basket
-        if self.config.horizon and queries.later is not None:
-            of_events, later = (queries.later[:, None] * self.later).tensor_split(
-                [position.size(1)], 1
-            )
-            position = position + lookup(of_events, query.relu())
-        position = position.chunk(2, dim=1)
+        marks, later = self._marks(queries, query, back)
+        position = marks.chunk(2, dim=1)
         age = self.age(self._time_features(queries.gap[query, back])).chunk(2, dim=1)
         token = self.norm(position[0].add(vector, alpha=4).add_(age[0], alpha=0.5))
         token = dropout(token, rate, self.training)
@@ -222,6 +165,16 @@ class Trail(Model):
         return History(
             query, back, item, state.relu_(), taste, torch.cat([pooled, latest], 1)
         ), target
+
+    def _marks(self, queries: Queries, query: Tensor, back: Tensor) -> tuple[Tensor, Tensor | None]:
+        """Each event's position and how it is asked ``[N, 2 dim]``; the latter for each query."""
+        marks, horizon = lookup(self.position, back), self.config.horizon
+        if horizon and queries.basket is not None:
+            marks = marks + (back < queries.basket[query])[:, None] * self.in_basket
+        if not horizon or queries.later is None:
+            return marks, None
+        of_events, of_queries = (queries.later[:, None] * self.later).split(marks.size(1), dim=1)
+        return marks + lookup(of_events, query.relu()), of_queries
 
     def _time_features(self, gap: Tensor) -> Tensor:
         """Finer than KDA's scale. An age outside training's range counts as the nearest in it."""

@@ -7,16 +7,17 @@ from torch import Tensor
 from torch.nn import Buffer
 
 from graphrec.data.events import Events
+from graphrec.data.statistics import usual_times
 
 NEVER = -1e30  # The log count of an item with no earlier events.
 FORGOTTEN = 50.0  # A count decayed by exp(-50) is lost beside a single fresh event.
 
 
 def span(events: Events) -> int:
-    """The seconds that a log covers, without a few events at either end, whose times may be wrong."""
-    times = events.time.sort().values
-    outliers = max(len(times) // 1000, 3 * (len(times) >= 100))
-    return max(int(times[-1 - outliers] - times[outliers]), 1)
+    """The seconds that a log covers, without stray times and its thin ends."""
+    times = events.time[usual_times(events)].sort().values
+    thin = len(times) // 1000
+    return max(int(times[-1 - thin] - times[thin]), 1)
 
 
 def decay_rates(events: Events) -> Tensor:
@@ -30,17 +31,17 @@ class TrendIndex(torch.nn.Module):
     Args:
         events: The events to count.
         rates: ``[H]`` decay rates a second.
+        counted: A mask of the events that count. By default, all.
     """
 
-    def __init__(self, events: Events, rates: Tensor) -> None:
+    def __init__(self, events: Events, rates: Tensor, counted: Tensor | None = None) -> None:
         super().__init__()
-        times, rank = events.time.unique(return_inverse=True)
+        item, time = (c if counted is None else c[counted] for c in (events.item, events.time))
+        times, rank = time.unique(return_inverse=True)
         self.stride = len(times) + 1
         # Each item starts with an empty entry, so that a search never lands on another item.
         empty = torch.arange(events.num_items, device=rank.device) * self.stride
-        keys, count = torch.cat([empty, events.item * self.stride + rank + 1]).unique(
-            return_counts=True
-        )
+        keys, count = torch.cat([empty, item * self.stride + rank + 1]).unique(return_counts=True)
         is_empty = keys % self.stride == 0
         time = times[(keys % self.stride - 1).clamp(min=0)]
         elapsed = time.diff(prepend=time[:1]).double()
