@@ -92,7 +92,7 @@ def fortnight(folder, name, cuts):
 
 
 def baskets(folder, day="2011-11-25"):
-    """Fits on a third of the customers, and completes the others' later baskets from three items."""
+    """Fits on a third of the customers, and completes the others' later baskets."""
     lines = retail(folder).drop_duplicates(["order_id", "item"])
     ours, before = lines["user"].astype(int) % 3 == 0, lines["time"] < pd.Timestamp(day).timestamp()
     past = lines[ours & before]

@@ -1,5 +1,6 @@
 """A pass over the training events: which are asked for, in what order, and how."""
 
+import math
 from enum import IntEnum
 
 import torch
@@ -41,7 +42,7 @@ class Examples:
     Args:
         targets: The sorted positions of the events to predict.
         weight: For each event, how often it is drawn. By default a pass has each example once.
-        count: With ``weight``, the number of examples in a pass.
+        passes: With ``weight``, the length of a pass, as a share of all examples.
     """
 
     def __init__(
@@ -50,7 +51,7 @@ class Examples:
         targets: Tensor,
         config: ModelConfig,
         weight: Tensor | None = None,
-        count: int | None = None,
+        passes: float = 1.0,
     ) -> None:
         self.events, self.config = events, config
         self.begin = events.start[targets.to(events.start.device)].unique_consecutive()
@@ -62,7 +63,7 @@ class Examples:
             )
         self.size = events.start.bincount()[self.begin]
         self.weight = None if weight is None else weight.to(self.begin.device)[self.begin].double()
-        self.count = count or len(self.begin)
+        self.count = math.ceil(passes * len(self.begin))
         self.baskets = bool(self.size.max() > 1)
         self.most_given = 0
         if config.horizon and config.basket_share:

@@ -11,6 +11,9 @@ from graphrec.training.devices import seeded
 from graphrec.training.loop import Learner, OnStep
 from graphrec.training.processes import Processes
 
+ROUNDS = 6  # Examples that are drawn for each new one.
+LEAST_SHARE, MOST_SHARE = 0.02, 0.5
+
 
 def catch_up(
     model: Model,
@@ -29,10 +32,14 @@ def catch_up(
         model = grown(model, graph, to_train=True)
     learner, events = Learner(model, exclude_seen, processes), Events.of(graph)
     if learner.weights and model.config.epochs and new_events:
-        age = events.time.argsort(descending=True, stable=True).argsort()
-        weight = torch.exp2(-age / (0.1 * len(events)))
+        share = min(max(new_events / len(events), LEAST_SHARE), MOST_SHARE)
+        age = events.time.argsort(descending=True, stable=True).argsort() / len(events)
         examples = Examples(
-            events.to(processes.device), model.targets(graph), model.config, weight, 4 * new_events
+            events.to(processes.device),
+            model.targets(graph),
+            model.config,
+            weight=torch.exp2(-age.double() / share),
+            passes=ROUNDS * share,
         )
-        learner.anneal(examples, model.config.lr, on_step)
+        learner.one_pass(examples, model.config.lr / 2, on_step)
     return model.freeze()

@@ -42,7 +42,7 @@ class Learner:
         self.epochs: list[Epoch] = []
         self.average: list[Tensor] = []
 
-    def anneal(self, examples: Examples, lr: float, on_step: OnStep) -> None:
+    def one_pass(self, examples: Examples, lr: float, on_step: OnStep) -> None:
         """One pass, after which the model has the average of its last weights."""
         self._start_average()
         self._pass(self._steps(examples, lr), 0, on_step)

@@ -67,7 +67,7 @@ def test_without_a_horizon_every_example_is_asked_at_its_own_time():
 def test_examples_are_drawn_by_their_weight():
     events = Events.of(graph_of([(0, item, item) for item in range(4)]))
     weight = torch.tensor([0.0, 1.0, 2.0, 5.0])
-    examples = Examples(events, torch.arange(4), ModelConfig(), weight, count=16)
+    examples = Examples(events, torch.arange(4), ModelConfig(), weight, passes=4)
     assert Counter(examples.plan(torch.Generator())[:, 0].tolist()) == {1: 2, 2: 4, 3: 10}
     assert examples.item_share()[:4].tolist() == pytest.approx([0, 1 / 8, 2 / 8, 5 / 8])
 
