@@ -1,7 +1,12 @@
 import runpy
 from pathlib import Path
 
+import pandas as pd
 import pytest
+from fastapi.testclient import TestClient
+
+import graphrec
+from graphrec.experiments.updating import update
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
@@ -14,3 +19,25 @@ def test_recommenders_beat_chance_by_far(name):
 
 def test_the_decay_finds_the_informative_age():
     assert 12 < runpy.run_path(str(EXAMPLES / "temporal_edge_weights.py"))["peak_hours"] < 48
+
+
+def test_the_server_takes_up_an_update(shop, tmp_path):
+    folder = tmp_path / "run"
+    run = graphrec.fit(shop, "pop", out=folder, progress=False)
+    client = TestClient(runpy.run_path(str(EXAMPLES / "serve.py"))["create_app"](folder))
+
+    def items(path, **query):
+        return [row["item"] for row in client.get(path, params=query).json()]
+
+    user, best = run.users[0], run.recommend(history=[])["item"].tolist()
+    assert items("/recommend", user=user) == run.recommend(user)["item"].tolist()
+    assert items("/recommend", user="stranger") == best
+    assert best[0] not in items("/recommend", basket=[best[0], "unknown"])
+    assert items("/also-bought", item=best[0]) == list(run.related(best[0], "also_bought")["item"])
+    assert client.get("/also-bought", params={"item": "unknown"}).status_code == 404
+    assert client.get("/recommend", params={"top": 0}).status_code == 422
+
+    update(folder, pd.DataFrame({"user": range(99), "item": "new", "time": "2026-01-01"}))
+    assert items("/recommend", top=1) == ["new"]
+    (folder / "run.json").write_text("damaged")
+    assert items("/recommend", top=1) == ["new"]

@@ -3,39 +3,61 @@
 import torch
 from torch import Tensor
 
-from graphrec.data import Queries, Relations, Split
+from graphrec.data import Events, Queries, Relations
+from graphrec.data.gaps import gap_histogram
 from graphrec.data.split import PROTOCOL_SEED
 from graphrec.loader.triplets import TripletSampler
 from graphrec.models import Model
 
-PAIRS = 256
+PAIRS, SLOTS = 256, 40
+MIN_GAPS, MIN_SHARE = 20, 0.005  # Of a relation's gaps, in a slot that says anything about it.
+
+
+def supported_gaps(seconds: Tensor) -> dict[int, Tensor]:
+    """For each of KDA's slots that holds enough of these gaps, ``[PAIRS]`` evenly spaced ones.
+
+    A model is asked only about gaps that occurred: between those, as between the whole days of a
+    log of dates, nothing trained it.
+    """
+    counts = gap_histogram(seconds, SLOTS)
+    enough = max(MIN_GAPS, MIN_SHARE * len(seconds))
+    return {
+        slot: gaps[torch.arange(PAIRS) * len(gaps) // PAIRS]
+        for slot, gaps in enumerate(seconds.sort().values.split(counts.tolist()))
+        if len(gaps) >= enough
+    }
 
 
 @torch.no_grad()
-def related_lift(model: Model, split: Split, seconds: Tensor) -> Tensor:
+def related_lift(
+    model: Model, events: Events, relations: Relations, relation: int, gaps: Tensor, now: int
+) -> Tensor:
     """How much a history of one related item, in place of an unrelated one, lifts a score.
 
+    Args:
+        events: On the model's device.
+        relation: 0 for consecutive events, and then a place in ``relations.names`` from 1.
+        gaps: ``[S, PAIRS]`` the item's age in seconds.
+
     Returns:
-        ``[1 + relations, len(seconds)]``: for consecutive events, then for each relation.
+        ``[S]``: the mean over each row of ``gaps``.
     """
-    events, relations = split.events, Relations.of(split.graph)
-    generator = torch.Generator().manual_seed(PROTOCOL_SEED)
     consecutive = torch.stack([events.item[:-1], events.item[1:]])[:, events.user.diff() == 0]
-    samplers = [
-        TripletSampler(events.num_items, [e]) for e in (consecutive, *relations.links.values())
-    ]
-    samplers += [TripletSampler(events.num_items, [], [e]) for e in relations.attributes.values()]
-    device = next(iter(model.state_dict().values()), seconds).device
-    user, time = (torch.full((PAIRS,), n, device=device) for n in (-1, int(events.time.max())))
-    mask = torch.ones(PAIRS, 1, dtype=torch.bool, device=device)
-    lifts = torch.full((len(samplers), len(seconds)), torch.nan)
-    for row, sampler in enumerate(samplers):
-        if not len(sampler):
-            continue
-        head, tail = (ends[:, :1].to(device) for ends in sampler(PAIRS, generator)[:2])
-        # The same tails with other heads are the control, so that popularity cancels.
-        candidates = torch.cat([tail, tail.roll(1, 0)], dim=1)
-        for column, gap in enumerate(seconds.tolist()):
-            scores = model(Queries(user, time, head, torch.full_like(head, gap), mask), candidates)
-            lifts[row, column] = (scores[:, 0] - scores[:, 1]).mean()
-    return lifts
+    links = [consecutive.cpu(), *relations.links.values()]
+    if relation < len(links):
+        sampler = TripletSampler(events.num_items, [links[relation]])
+    else:
+        edges = list(relations.attributes.values())[relation - len(links)]
+        sampler = TripletSampler(events.num_items, [], [edges])
+    if not len(sampler):
+        return torch.full((len(gaps),), torch.nan)
+    generator, device = torch.Generator().manual_seed(PROTOCOL_SEED), events.user.device
+    head, tail = (ends[:, :1].to(device) for ends in sampler(PAIRS, generator)[:2])
+    user, time = (torch.full((PAIRS,), number, device=device) for number in (-1, now))
+    mask = torch.ones_like(head, dtype=torch.bool)
+    # The same tails with other heads are the control, so that popularity cancels.
+    candidates, lifts = torch.cat([tail, tail.roll(1, 0)], dim=1), []
+    for gap in gaps.to(device):
+        queries = Queries(user, time, head, gap[:, None], mask, columns=events.columns)
+        lifts.append(-model(queries, candidates).diff().mean())
+    return torch.stack(lifts).cpu()

@@ -1,45 +1,156 @@
-"""Carrying a model's weights over to a graph with more events or nodes."""
+"""Carrying a model's weights over to a graph with more or fewer events and nodes."""
 
+from collections.abc import Mapping
+from itertools import permutations, product
+from typing import NamedTuple
+
+import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
+from graphrec.data import INTERACTS, Queries
+from graphrec.data.events import columns_of
 from graphrec.errors import GraphrecError
 from graphrec.models.base import Model
-from graphrec.nn import EmbeddingTable
+
+MAX_SPARE = 2  # Rows of a table that stand for no node, such as one for padding.
+PROBES = 16
 
 
-def grown(model: Model, graph: HeteroData, to_train: bool = False) -> Model:
+class Block(NamedTuple):
+    """A table's rows for one kind of node, before and after."""
+
+    before: int
+    after: int
+    kept: Tensor
+    """The old rows that stay. They become the first rows."""
+
+
+type Layout = tuple[Block, ...]
+type Sizes = tuple[int, int]
+
+
+def grown(
+    model: Model,
+    graph: HeteroData,
+    to_train: bool = False,
+    kept: Mapping[str, Tensor] | None = None,
+) -> Model:
     """A model of ``graph``, on the CPU, with the weights of ``model``. New nodes get zeros.
 
+    A table may hold users and items together, or a row for padding. Unless its ``blocks`` say
+    where each begins, it is taken to have the layout that best keeps the model's scores.
+
     Args:
-        graph: The old nodes keep their numbers in it.
-        to_train: Count and mine ``graph`` afresh, as training needs. A model with no weights
-            always does, since counting is all that it has.
+        graph: The old nodes that it has come first in it, in their order.
+        to_train: Count and mine ``graph`` afresh, as training and removing need. A model with no
+            weights always does, since counting is all that it has.
+        kept: Which of the old users, or which of the old items, ``graph`` has. By default, all.
     """
     new = type(model)(model.config, graph)
-    recount = to_train or not list(model.parameters())
+    weights, tensors = (
+        dict(model.named_parameters(remove_duplicate=False)),
+        new.state_dict(keep_vars=True),
+    )
+    recount = to_train or not weights
     if recount:
         new.initialize(graph)
-    weights, tensors = dict(model.named_parameters()), new.state_dict(keep_vars=True)
-    for name, old in model.state_dict(keep_vars=True).items():
-        tensor = tensors[name]
-        if recount and name not in weights and name not in model.calibrated:
-            continue
-        if isinstance(tensor, EmbeddingTable) and tensor.blocks:
-            tensor.copy_rows(old)
-            continue
-        _check_rows(name, old, tensor, model)
-        if name in weights:
-            tensor.data.zero_()
-        tensor.data[tuple(map(slice, old.shape))] = old.data
-    return new
+    carried = {
+        name: old
+        for name, old in model.state_dict(keep_vars=True).items()
+        if not recount or name in weights or name in model.calibrated
+    }
+    users, items = (
+        _block(before, graph[kind].num_nodes, (kept or {}).get(kind))
+        for kind, before in (("user", model.num_users), ("item", model.num_items))
+    )
+    layouts = {
+        sizes: _layouts(name, sizes, users, items)
+        for name, old in carried.items()
+        for axis in _axes(old, tensors[name])
+        for sizes in axis
+    }
+
+    def carry(choice: tuple[Layout, ...]) -> None:
+        chosen = dict(zip(layouts, choice, strict=True))
+        for name, old in carried.items():
+            axes = [
+                [b for sizes in axis for b in chosen[sizes]] for axis in _axes(old, tensors[name])
+            ]
+            _copy(
+                old.data.cpu(),
+                tensors[name].data.zero_() if name in weights else tensors[name].data,
+                axes,
+            )
+
+    def drift(choice: tuple[Layout, ...]) -> float:
+        carry(choice)
+        after = _probe(new.eval(), graph, *(torch.arange(len(b.kept)) for b in (users, items)))
+        return float((after - _probe(model, graph, users.kept, items.kept)).abs().sum())
+
+    choices = list(product(*layouts.values()))
+    carry(choices[0] if len(choices) == 1 else min(choices, key=drift))
+    return new.train()
 
 
-def _check_rows(name: str, old: Tensor, new: Tensor, model: Model) -> None:
-    """Refuses a table of users and items together, whose second kind would slip out of place."""
-    both = model.num_users + model.num_items
-    if old.dim() and len(old) != len(new) and len(old) in (both, both + 1):
+def _block(before: int, after: int, kept: Tensor | None = None) -> Block:
+    return Block(before, after, torch.arange(before) if kept is None else kept.nonzero().squeeze(1))
+
+
+def _axes(old: Tensor, new: Tensor) -> list[list[Sizes]]:
+    """For each axis, the sizes of its stretches: a table's ``blocks``, or else the whole axis."""
+    axes = [[sizes] for sizes in zip(old.shape, new.shape, strict=True)]
+    if blocks := getattr(old, "blocks", None):
+        axes[0] = list(zip(blocks, new.blocks, strict=True))  # type: ignore[attr-defined]
+    return axes
+
+
+def _layouts(name: str, sizes: Sizes, users: Block, items: Block) -> list[Layout]:
+    """The ways in which users, items and spare rows can make up a stretch of these sizes."""
+    before, after = sizes
+    for spare in range(MAX_SPARE + 1) if before != after else ():
+        found = [
+            layout
+            for kinds in ([users], [items], [users, items])
+            if sizes == (spare + sum(b.before for b in kinds), spare + sum(b.after for b in kinds))
+            for layout in permutations(kinds + [_block(spare, spare)] * bool(spare))
+        ]
+        if found:
+            return found
+    if before > after:
         raise GraphrecError(
-            f"The model's table {name} holds users and items together, and does not say where "
-            "each begins. Make it with embedding((num_users, num_items), dim)."
+            f"It is unclear which rows of the model's table {name} stand for the removed users or "
+            "items. Give each kind of row a block, as in embedding((num_users, num_items), dim)."
         )
+    return [(_block(before, after),)]
+
+
+def _copy(old: Tensor, new: Tensor, axes: list[list[Block]]) -> None:
+    """Puts each block's kept rows at the start of that block in ``new``."""
+    if old.shape == new.shape:
+        new.copy_(old)
+        return
+    targets = []
+    for axis, blocks in enumerate(axes):
+        sources = torch.arange(old.size(axis)).split([block.before for block in blocks])
+        places = torch.arange(new.size(axis)).split([block.after for block in blocks])
+        rows = [
+            (s[b.kept], p[: len(b.kept)]) for s, p, b in zip(sources, places, blocks, strict=True)
+        ]
+        source, target = map(torch.cat, zip(*rows, strict=True))
+        old = old.index_select(axis, source)
+        targets.append(target)
+    new[torch.meshgrid(targets, indexing="ij")] = old
+
+
+@torch.no_grad()
+def _probe(model: Model, graph: HeteroData, users: Tensor, items: Tensor) -> Tensor:
+    """Scores ``[PROBES, PROBES]`` of a few of ``items``, for a few of ``users`` who had one."""
+    device = next(iter(model.state_dict().values())).device
+    user, item = (
+        nodes[torch.arange(PROBES) * len(nodes) // PROBES].to(device) for nodes in (users, items)
+    )
+    time, history = torch.full_like(user, int(graph[INTERACTS].time.max())), item[:, None]
+    columns = {name: column.to(device) for name, column in columns_of(graph).items()}
+    gap, mask = torch.zeros_like(history), torch.ones_like(history, dtype=torch.bool)
+    return model(Queries(user, time, history, gap, mask, columns=columns), item).cpu()

@@ -4,10 +4,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import jinja2
+import numpy as np
 
 from graphrec.io.atomic import atomic
 from graphrec.models import Model
 from graphrec.report import figures
+from graphrec.runs.files import check_report
 
 if TYPE_CHECKING:
     from graphrec.serving import Recommender
@@ -17,6 +19,7 @@ USERS, TOP, PARTS, RECENT = 3, 3, 4, 4
 
 
 def write_report(recommender: "Recommender", path: Path) -> None:
+    check_report(path)
     run, metrics = recommender.run, recommender.metrics
     results = {run.name: metrics["test"], metrics["baseline"]["model"]: metrics["baseline"]["test"]}
     with figures.style():
@@ -31,6 +34,7 @@ def write_report(recommender: "Recommender", path: Path) -> None:
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
+    environment.filters["date"] = lambda seconds: np.datetime64(seconds, "s").astype("M8[D]")
     page = environment.get_template("page.html").render(
         run=run,
         sizes=(len(recommender.users), len(recommender.items), len(recommender.events)),

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from graphrec.data import Relations
@@ -20,8 +21,9 @@ from graphrec.data.gaps import gap_histogram, neighbour_gaps
 from graphrec.data.labels import Labels
 from graphrec.data.schema import category_of
 from graphrec.errors import printable
-from graphrec.evaluation.time_effects import related_lift
+from graphrec.evaluation.time_effects import SLOTS, related_lift, supported_gaps
 from graphrec.models import KDA, HierTrans
+from graphrec.nn.fourier_decay import log_gap
 from graphrec.transforms import category_graph
 
 if TYPE_CHECKING:
@@ -94,19 +96,14 @@ def by_group(results: dict[str, Any]) -> str:
 @torch.no_grad()
 def time_effects(recommender: "Recommender") -> str | None:
     """Each relation's learned effect over its observed gaps (KDA's Figures 2 and 7)."""
-    model, split = recommender.model, recommender.run.split
-    relations = Relations.of(split.graph)
-    counts = [gap_histogram(gaps, 40) for gaps in neighbour_gaps(split.events, relations)]
-    shown = [number for number, count in enumerate(counts) if count.any()][:MAX_PANELS]
+    events, relations = recommender.run.split.events, Relations.of(recommender.run.split.graph)
+    observed = neighbour_gaps(events, relations) if events.timed else []
+    supported = dict(enumerate(map(supported_gaps, observed)))
+    shown = [number for number, gaps in supported.items() if gaps][:MAX_PANELS]
     if not shown:
         return None
-    used = torch.stack(counts).any(0).nonzero()
-    slots = torch.arange(int(used.min()), int(used.max()) + 1.01, 0.25)
-    if isinstance(model, KDA) and model.config.decay != "none":
-        label, curves = "learned decay", model.conv.decay(slots.to(recommender.device)).t().cpu()
-        curves = curves.expand(len(model.relation_names), -1)
-    else:
-        label, curves = "lift in score", related_lift(model, split, (60 * 2**slots).long())
+    counts = torch.stack([gap_histogram(gaps, SLOTS) for gaps in observed])
+    used = counts[shown].any(0).nonzero()
     columns = min(len(shown), 3)
     rows = math.ceil(len(shown) / columns)
     figure, names = Figure((WIDTH, 2.3 * rows)), ["any earlier event", *relations.names]
@@ -114,16 +111,34 @@ def time_effects(recommender: "Recommender") -> str | None:
     for place, number in enumerate(shown):
         axes = figure.add_subplot(rows, columns, place + 1)
         behind = axes.twinx()
-        behind.bar(range(40), counts[number].numpy(), 0.92, align="edge", color=GREY)
+        behind.bar(range(SLOTS), counts[number].numpy(), 0.92, align="edge", color=GREY)
         behind.set_axis_off()
         axes.set(zorder=1, facecolor="none", title=_short(names[number]))
-        axes.plot(slots.numpy(), curves[number].numpy(), color=BLUE, linewidth=2)
+        label, curve = effect_curve(recommender, relations, number, supported[number])
+        axes.plot(np.arange(SLOTS) + 0.46, curve, ".-", color=BLUE, linewidth=2)
         axes.set_xticks(
             list(ticks.values()), [name.replace(" ", "\n") for name in ticks], fontsize=8
         )
-        axes.set_xlim(slots[0].item(), slots[-1].item())
+        axes.set_xlim(int(used.min()), int(used.max()) + 1)
+        axes.update_datalim([(0, 0)], updatex=False)  # Or a level curve's noise fills the panel.
         axes.set_ylabel(label if place % columns == 0 else "")
     return _embed(figure)
+
+
+def effect_curve(
+    recommender: "Recommender", relations: Relations, number: int, supported: dict[int, Tensor]
+) -> tuple[str, np.ndarray]:
+    """What the curve shows, and its mean in each slot: NaN where too few gaps fall."""
+    model, gaps = recommender.model, torch.stack(list(supported.values()))
+    if isinstance(model, KDA) and model.config.decay != "none":
+        decay = model.conv.decay(log_gap(gaps.to(recommender.device))).mean(1).cpu()
+        label, means = "learned decay", decay.expand(-1, len(model.relation_names))[:, number]
+    else:
+        events, now = recommender.events, recommender.now
+        label, means = "lift in score", related_lift(model, events, relations, number, gaps, now)
+    curve = np.full(SLOTS, np.nan)
+    curve[list(supported)] = means.numpy()
+    return label, curve
 
 
 def categories(graph: HeteroData, labels: Labels) -> str | None:

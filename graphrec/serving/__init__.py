@@ -1,4 +1,4 @@
-"""A trained run in use: lists, rules, reasons, export and adding."""
+"""A trained run in use: lists, rules, reasons, export, and changes to the run."""
 
 from graphrec.serving.recommender import Recommender, load
 

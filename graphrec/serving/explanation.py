@@ -1,6 +1,8 @@
 """A score's causes, in raw ids and words."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import networkx as nx
@@ -26,23 +28,78 @@ def duration(seconds: float) -> str:
     return f"{count} {unit}" + "s" * (count != 1)
 
 
-def describe(part: Part, query: Queries, labels: Labels) -> dict[str, Any]:
-    """A model's part with ids, titles and ages in place of numbers, and its ``text``."""
-    out: dict[str, Any] = {"kind": part.kind, "value": part.value}
-    text = PHRASES.get(part.kind, part.kind)
-    if part.relation is not None:
-        text = out["relation"] = part.relation
-    if part.shared is not None:
-        out["shared"] = labels.ids[part.shared[0]][part.shared[1]]
-        text = f"same {text} ({out['shared']})"
-    if part.event is not None:
-        item, gap = int(query.history[0, part.event]), int(query.gap[0, part.event])
-        out |= {"item": labels.ids["item"][item], "seconds_ago": gap}
-        if labels.titles[item]:
-            out["title"] = labels.titles[item]
-        when = f"{duration(gap)} ago" if gap else "just now"
-        text = f"had it {when}" if part.kind == "repeat" else f"{text}: {labels.name(item)}, {when}"
-    return out | {"text": text}
+@dataclass(frozen=True)
+class Wording:
+    """Puts the parts of one query's scores into ids, titles and ages.
+
+    Args:
+        timed: Whether the run's events have times, and not only an order.
+        basket: How many of the query's first events are the caller's basket.
+    """
+
+    query: Queries
+    labels: Labels
+    timed: bool
+    basket: int
+
+    def describe(self, part: Part) -> dict[str, Any]:
+        """The part's fields, and its ``text``."""
+        out: dict[str, Any] = {"kind": part.kind, "value": part.value}
+        text, labels = PHRASES.get(part.kind, part.kind), self.labels
+        if part.relation is not None:
+            text = out["relation"] = part.relation
+        if part.shared is not None:
+            out["shared"] = labels.ids[part.shared[0]][part.shared[1]]
+            text = f"same {text} ({out['shared']})"
+        if part.event is not None:
+            item, gap = int(self.query.history[0, part.event]), int(self.query.gap[0, part.event])
+            out["item"] = labels.ids["item"][item]
+            if self.timed:
+                out["seconds_ago"] = gap
+            if labels.titles[item]:
+                out["title"] = labels.titles[item]
+            when = "earlier" if not self.timed else f"{duration(gap)} ago" if gap else "just now"
+            when = "in the basket" if part.event < self.basket else when
+            own = part.kind == "repeat"
+            text = f"had it {when}" if own else f"{text}: {labels.name(item)}, {when}"
+        return out | {"text": text}
+
+    def reason(self, parts: list[Part]) -> str | None:
+        """The text of the largest cause, if there are any parts."""
+        cause = largest_cause(parts, self.query.history[0].tolist())
+        return None if cause is None else self.describe(cause)["text"]
+
+
+def largest_cause(parts: list[Part], history: list[int]) -> Part | None:
+    """The cause that adds most to a score, with its whole value.
+
+    All parts of one past item are one cause. It is named by the way in which that item adds most,
+    and by the item's latest event, which is the one that the user remembers.
+    """
+
+    def cause(part: Part) -> Hashable:
+        return way(part) if part.event is None else history[part.event]
+
+    def way(part: Part) -> Hashable:
+        return part.kind, part.relation, part.shared
+
+    if not parts:
+        return None
+    own = _largest_group(parts, cause)
+    part = _largest_group(own, way)[0]
+    event = None if part.event is None else history.index(history[part.event])
+    return replace(part, value=_total(own), event=event)
+
+
+def _largest_group(parts: list[Part], key: Callable[[Part], Hashable]) -> list[Part]:
+    groups = defaultdict(list)
+    for part in parts:
+        groups[key(part)].append(part)
+    return max(groups.values(), key=_total)
+
+
+def _total(parts: list[Part]) -> float:
+    return sum(part.value for part in parts)
 
 
 @dataclass(frozen=True)

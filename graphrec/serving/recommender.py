@@ -1,8 +1,9 @@
 """A trained run in use: raw ids in, DataFrames out."""
 
+import copy
 import os
-import sys
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,36 +12,43 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from graphrec.data import Events, Queries
+from graphrec.data.adjacency import Adjacency
 from graphrec.errors import GraphrecError
-from graphrec.evaluation import Evaluator
-from graphrec.evaluation.evaluator import queries_per_call, reuse_freed_memory
+from graphrec.evaluation.evaluator import checked_scores, queries_per_call, reuse_freed_memory
 from graphrec.io.own_tables import Table
 from graphrec.models import Model
 from graphrec.runs.run import Run
-from graphrec.serving.catalogue import in_categories, related_items
-from graphrec.serving.explanation import Explanation, describe
+from graphrec.serving import changes
+from graphrec.serving.evaluating import on_held_out, on_later_events
+from graphrec.serving.explanation import Explanation, Wording
 from graphrec.serving.export import write_frames
-from graphrec.serving.growth import grow
-from graphrec.serving.histories import Histories, nodes
-from graphrec.serving.ranking import Best, best_items
+from graphrec.serving.histories import Batch, Histories
+from graphrec.serving.ids import Ids, Unknown, notice
+from graphrec.serving.ranking import STEP, Best, Cap, allowed_scores, best_items
+from graphrec.serving.related import Relatives
+from graphrec.serving.rules import Only, Rules, categories_of
 from graphrec.training.devices import find_device
 
 
 class Recommender:
     """A trained model with its data. :func:`graphrec.fit` and :func:`graphrec.load` return one.
 
-    It reads each user's whole history, held-out events included. An unknown id is an error.
+    It reads each user's whole history, held-out events included. It never changes, so threads may
+    share one: :meth:`add`, :meth:`update` and :meth:`remove` return another.
     """
 
     def __init__(self, run: Run, device: torch.device) -> None:
         self.run, self.device, self.labels = run, device, run.labels
         self.model = run.model.to(device)
         self.events = run.split.events.to(device)
-        self._histories = Histories(self.events, self.labels, self.model.history_length)
+        now = getattr(run.split.graph, "now", None)
+        self.now: int = int(self.events.time.max()) if now is None else now
+        """The default query time, in Unix seconds."""
+        self._histories = Histories(self.events, self.now, self.model)
         self._ids = np.array(self.items, object)
         self._titles = np.array(self.labels.titles, object) if any(self.labels.titles) else None
-        self._serve()
+        self.model.observe(self.events)
+        self.model.freeze()
         reuse_freed_memory()
 
     @property
@@ -59,19 +67,6 @@ class Recommender:
     def save(self, folder: str | os.PathLike, overwrite: bool = False) -> None:
         self.run.save(Path(folder).expanduser(), overwrite)
 
-    def evaluate(self) -> dict[str, Any]:
-        """Ranks the held-out events again, as ``fit`` did."""
-        if not len(self.run.split.test.index):
-            raise GraphrecError(
-                "This run was refitted or added to, so it holds no events out. Its metrics.json "
-                "has the results of the model before that."
-            )
-        self.model.observe(Events.of(self.run.split.train_graph).to(self.device))
-        try:
-            return Evaluator(self.run.split, self.device).results(self.model)
-        finally:
-            self._serve()
-
     def recommend(self, user: Any = None, **options: Any) -> pd.DataFrame:
         """The best items, as ``user``, ``rank``, ``item``, ``score`` and, where known, ``title``.
 
@@ -83,7 +78,8 @@ class Recommender:
         self, path: str | os.PathLike, user: Any = None, overwrite: bool = False, **options: Any
     ) -> None:
         """Streams recommendations, by default everyone's, to a CSV, JSON or Parquet file."""
-        user = self.users if user is None and options.get("history") is None else user
+        if all(who is None for who in (user, options.get("history"), options.get("basket"))):
+            user = self.users
         write_frames(self.recommend_batches(user, **options), Path(path).expanduser(), overwrite)
 
     def recommend_batches(
@@ -91,13 +87,17 @@ class Recommender:
         user: Any = None,
         *,
         history: Any = None,
+        basket: Any = None,
         top: int = 10,
         at: Any = None,
+        only: Only | None = None,
+        max_per_category: int | None = None,
         candidates: Any = None,
         allow: Any = None,
         block: Any = (),
         allow_categories: Any = None,
         block_categories: Any = (),
+        unknown: Unknown = "error",
         reasons: bool = False,
         shortlist: int = 0,
     ) -> Iterator[pd.DataFrame]:
@@ -107,85 +107,166 @@ class Recommender:
             user: One id, or several, such as ``recommender.users``.
             history: In place of ``user``: items from the oldest to the latest, or (item, time)
                 pairs, or a dict of such histories by name. Items without times have just happened.
+            basket: The items of a basket that is being filled, or a dict of baskets by name.
+                With neither ``user`` nor ``history``, they are strangers'. No list holds them.
             top: Most items for each user.
-            at: The time of the query. Later events are left out of the history. By default, the
-                latest time in the data.
+            at: The time of the query. Later events are left out of the history. By default,
+                :attr:`now`.
+            only: ``new`` for items that the user has never had, ``repeat`` for those they have.
+            max_per_category: Most items of one category in a list.
             candidates: Rank just these items, whether or not the user has had them.
             allow, allow_categories: Recommend only items that either names.
             block, block_categories: Never recommend these. A category may also be another
-                attribute's value, as in ``brand=Acme``.
+                attribute's value, as in ``brand=Acme``. For one user alone, ``allow`` and ``block``
+                take (user, item) rows: a DataFrame, a file's ``Path``, tuples, or a dict of lists.
+            unknown: For an id that the run lacks: ``error``; ``skip`` it; or ``popular``, which
+                skips an item, and gives a user the list of an empty history.
             reasons: Add a ``reason`` column with each score's largest cause.
             shortlist: For a costly model such as KDA: choose this many items cheaply, and rank
                 only those. With 0, or a model that needs no shortlist, the ranking is exact.
         """
-        if not isinstance(top, int | np.integer) or top < 1:
-            raise GraphrecError(f"top is {top!r}. It must be a whole number of at least 1.")
+        _check_count("top", top)
         if not isinstance(shortlist, int | np.integer) or (shortlist and shortlist < top):
             raise GraphrecError(
                 f"shortlist is {shortlist!r}. It must be 0, or at least top ({top})."
             )
-        keep = ~self._mask(block, block_categories)
-        if allow is not None or allow_categories is not None:
-            keep &= self._mask(allow, allow_categories)
-        if candidates is not None:
-            keep &= self._mask(candidates)
-        if not keep.any():
-            raise GraphrecError("No item is left after the allowed and blocked items are applied.")
-        items = keep.nonzero().squeeze(1).to(self.device)
-        unseen = candidates is None and bool(self.run.split.protocol.exclude_seen)
-        if shortlist >= len(items) or type(self.model).rough_score is Model.rough_score:
+        ids, cap = Ids(self.labels, unknown), None
+        if max_per_category is not None:
+            _check_count("max_per_category", max_per_category)
+            cap = Cap(self._categories, max_per_category)
+        rules = Rules(
+            self.run,
+            ids,
+            self.device,
+            candidates=candidates,
+            allow=allow,
+            block=block,
+            allow_categories=allow_categories,
+            block_categories=block_categories,
+            only=only,
+        )
+        count = len(rules.items)
+        if shortlist >= count or type(self.model).rough_score is Model.rough_score:
             shortlist = 0
         if shortlist:
-            print(f"Ranking a shortlist of {shortlist:,} of {len(items):,} items.", file=sys.stderr)
-        # Queries at one time need less memory a pair than held-out ones, each at its own.
-        size = queries_per_call(len(items) // 4 + 1, self.device)
-        for names, queries, seen in self._histories.batches(user, history, at, size):
-            best = best_items(self.model, queries, items, seen if unseen else None, top, shortlist)
-            yield self._frame(names, queries, best, reasons)
+            notice(f"Ranking a shortlist of {shortlist:,} of {count:,} items.")
+        frame = None
+        for batch in self._histories.batches(ids, self._size(count), user, history, basket, at):
+            best = best_items(*allowed_scores(self.model, batch, rules, shortlist), top, cap)
+            frame = self._frame(best, user=batch.names[best.row.cpu().numpy()])
+            yield frame.assign(reason=self._reasons(batch, best)) if reasons else frame
+        if frame is None:
+            yield self._no_rows("user").assign(**{"reason": None} if reasons else {})
 
-    def related(self, item: Any, relation: str | None = None, top: int = 10) -> pd.DataFrame:
-        """The items that each relation joins to ``item``, ranked for someone who just had it."""
-        related = related_items(self.run.split.graph, int(nodes(self.labels, "item", [item])))
-        if not related or relation not in (None, *related):
-            found = ", ".join(related) or "none"
-            raise GraphrecError(
-                f"There is no relation {relation or 'in this run'} (found: {found})."
-            )
-        ranked = self.recommend(history=[item], candidates=self.items, top=len(self.items))
-        frames = []
-        for name in [relation] if relation else related:
-            best = ranked[ranked["item"].isin(self._ids[related[name].numpy()])].head(max(top, 0))
-            frames.append(best.assign(user=name, rank=np.arange(1, len(best) + 1)))
-        return pd.concat(frames, ignore_index=True).rename(columns={"user": "relation"})
+    def related(
+        self,
+        item: Any = None,
+        relation: str | None = None,
+        top: int = 10,
+        unknown: Unknown = "error",
+    ) -> pd.DataFrame:
+        """The items that go with one item, with several, or by default with each item.
+
+        The relation ``also_bought`` comes from the log alone. Those that a link or an attribute
+        joins are ranked by the model, for a stranger who has just taken the item. For other than
+        one item, a first column ``source`` names it.
+        """
+        return pd.concat(self.related_batches(item, relation, top, unknown), ignore_index=True)
+
+    def related_batches(
+        self,
+        item: Any = None,
+        relation: str | None = None,
+        top: int = 10,
+        unknown: Unknown = "error",
+    ) -> Iterator[pd.DataFrame]:
+        """:meth:`related` for a few hundred items at a time."""
+        _check_count("top", top)
+        names, everything = self._relatives.named(relation), torch.arange(len(self.items))
+        sources = everything if item is None else Ids(self.labels, unknown).find("item", item)
+        is_one = item is not None and not pd.api.types.is_list_like(item)
+        for chunk in sources[sources >= 0].split(self._size(len(everything))):
+            frame = self._no_rows("source", "relation")
+            if len(chunk):
+                frame = self._related(chunk, names, top)
+            yield frame.drop(columns="source") if is_one else frame
 
     def explain(
-        self, user: Any = None, item: Any = None, *, history: Any = None, at: Any = None
+        self,
+        user: Any = None,
+        item: Any = None,
+        *,
+        history: Any = None,
+        basket: Any = None,
+        at: Any = None,
     ) -> Explanation:
-        """The causes of ``item``'s score, for one ``user`` or one ``history``."""
-        names, query, _ = next(self._histories.batches(user, history, at, size=2))
-        if item is None or len(names) > 1:
+        """The causes of ``item``'s score, for one ``user``, ``history`` or ``basket``."""
+        ids = Ids(self.labels)
+        batch = next(self._histories.batches(ids, 2, user, history, basket, at))
+        if item is None or len(batch.names) > 1:
             raise GraphrecError("Name one item to explain, and one user or history.")
         if type(self.model).explain is Model.explain:
             raise GraphrecError(f"The model {self.run.name} does not explain its scores.")
-        node = nodes(self.labels, "item", [item]).to(self.device)
+        node, query = ids.find("item", [item]).to(self.device), batch.queries
         with torch.no_grad():
             score, parts = self.model(query, node).item(), self.model.explain(query, node)
         parts.sort(key=lambda part: -part.value)
-        described = [describe(part, query, self.labels) for part in parts]
-        return Explanation(names[0], self.items[node], self.labels.titles[node], score, described)
+        described = list(map(self._wording(batch, 0).describe, parts))
+        title = self.labels.titles[node]
+        return Explanation(batch.names[0], self.items[node], title, score, described)
 
     def add(
         self,
         events: Table | None = None,
         items: Table | None = None,
         relations: Table | None = None,
+        users: Table | None = None,
+        **reading: Any,
     ) -> "Recommender":
-        """A new recommender in which these events, items and links count, without training.
+        """A new recommender in which these tables count, without training.
 
-        The tables are read as ``fit`` reads them. New users, items and values start with zero
-        embeddings. A new relation or attribute needs training, and is refused.
+        Events that the run holds count once. A row of ``items`` or ``users`` replaces the values
+        in its columns. New users, items and values start with zero embeddings.
+
+        Args:
+            **reading: The reading options of ``fit``, such as ``time_format``. The run's own are
+                the defaults.
         """
-        return Recommender(grow(self.run, events, items, relations), self.device)
+        given = {"events": events, "items": items, "relations": relations, "users": users}
+        return Recommender(changes.added(self.run, given, reading), self.device)
+
+    def update(
+        self,
+        events: Table | None = None,
+        items: Table | None = None,
+        relations: Table | None = None,
+        users: Table | None = None,
+        **reading: Any,
+    ) -> "Recommender":
+        """As :meth:`add`, and trains on from the weights with every event that is new to them."""
+        given = {"events": events, "items": items, "relations": relations, "users": users}
+        return Recommender(changes.updated(self.run, given, reading, self.device), self.device)
+
+    def remove(self, users: Any = (), items: Any = (), unknown: Unknown = "error") -> "Recommender":
+        """A new recommender without these users and items, and without their events."""
+        run = changes.removed(self.run, users, items, unknown)
+        if run.model is self.model:  # No node went. Freezing it again would disturb this one.
+            same = copy.copy(self)
+            same.run, same.labels = run, run.labels
+            return same
+        return Recommender(run, self.device)
+
+    def evaluate(self, events: Table | None = None, **reading: Any) -> dict[str, Any]:
+        """Ranks the held-out events again, as ``fit`` did.
+
+        With ``events``, scores one list for each user on those that the run does not hold, beside
+        the simple rules. That gives ``backtest``, and the counts of what was ``left_out``.
+        """
+        if events is not None:
+            return on_later_events(self.run, self.events, self.now, events, reading)
+        if reading:
+            raise GraphrecError(f"The option {min(reading)} needs events to read.")
+        return on_held_out(self.run, self.device)
 
     def report(self, path: str | os.PathLike) -> None:
         """Writes the run's report, as one self-contained HTML page."""
@@ -193,42 +274,63 @@ class Recommender:
 
         write_report(self, Path(path).expanduser())
 
-    def _serve(self) -> None:
-        self.model.observe(self.events)
-        self.model.freeze()
+    @cached_property
+    def _categories(self) -> Adjacency:
+        return categories_of(self.run.split.graph).to(self.device)
 
-    def _mask(self, items: Any, categories: Any = None) -> Tensor:
-        mask = torch.zeros(len(self.items), dtype=torch.bool)
-        if items is not None:
-            mask[nodes(self.labels, "item", items)] = True
-        if categories is not None:
-            mask[in_categories(self.run.split.graph, self.labels, categories)] = True
-        return mask
+    @cached_property
+    def _relatives(self) -> Relatives:
+        return Relatives(self.run.split.graph, self.run.split.events)
+
+    def _size(self, num_items: int) -> int:
+        """Queries at one time need less memory a pair than held-out ones, each at its own."""
+        return queries_per_call(num_items // 4 + 1, self.device)
 
     @torch.no_grad()
-    def _frame(
-        self, names: np.ndarray, queries: Queries, best: Best, reasons: bool
-    ) -> pd.DataFrame:
-        row, place, item, score = best
-        columns = {
-            "user": names[row.cpu().numpy()],
-            "rank": place.cpu().numpy() + 1,
-            "item": self._ids[item.cpu().numpy()],
-            "score": score.cpu().numpy(),
-        }
+    def _related(self, sources: Tensor, names: list[str], top: int) -> pd.DataFrame:
+        relatives, frames, rows = self._relatives, [], []
+        if names != [relatives.from_log]:
+            ranked = checked_scores(self.model, self._histories.beside(sources), None, STEP).cpu()
+        for name in names:
+            strengths = relatives.strengths(name, sources)
+            scores = strengths if name == relatives.from_log else ranked
+            scores = scores.masked_fill(strengths == 0, -torch.inf)
+            best = best_items(scores, torch.arange(len(self.items)).expand_as(scores), top)
+            source = self._ids[sources[best.row].numpy()]
+            frames.append(self._frame(best, source=source, relation=np.full(len(source), name)))
+            rows.append(best.row)
+        return pd.concat(frames).iloc[torch.cat(rows).argsort(stable=True).numpy()]
+
+    def _frame(self, best: Best, **first: np.ndarray) -> pd.DataFrame:
+        place, item, score = (column.cpu().numpy() for column in best[1:])
+        columns = first | {"rank": place + 1, "item": self._ids[item], "score": score}
         if self._titles is not None:
-            columns["title"] = self._titles[item.cpu().numpy()]
-        if reasons:
-            pairs = zip(row.tolist(), item[:, None], strict=True)
-            columns["reason"] = [self._reason(queries[r : r + 1], i) for r, i in pairs]
+            columns["title"] = self._titles[item]
         return pd.DataFrame(columns)
 
-    def _reason(self, query: Queries, item: Tensor) -> str | None:
-        part = self.model.reason(query, item)
-        return None if part is None else describe(part, query, self.labels)["text"]
+    def _no_rows(self, *first: str) -> pd.DataFrame:
+        best = Best.of(torch.empty(0, 0), torch.empty(0, 0, dtype=torch.long))
+        return self._frame(best, **dict.fromkeys(first, self._ids[:0]))
+
+    @torch.no_grad()
+    def _reasons(self, batch: Batch, best: Best) -> list[str | None]:
+        wordings = [self._wording(batch, row) for row in range(len(batch.names))]
+        return [
+            wordings[row].reason(self.model.explain(wordings[row].query, item))
+            for row, item in zip(best.row.tolist(), best.item[:, None], strict=True)
+        ]
+
+    def _wording(self, batch: Batch, row: int) -> Wording:
+        basket = int((batch.basket[0] == row).sum())
+        return Wording(batch.queries[row : row + 1], self.labels, self.events.timed, basket)
 
     def __repr__(self) -> str:
         return f"Recommender({self.run.name!r} on {self.run.source['name']!r})"
+
+
+def _check_count(name: str, count: Any) -> None:
+    if not isinstance(count, int | np.integer) or count < 1:
+        raise GraphrecError(f"{name} is {count!r}. It must be a whole number of at least 1.")
 
 
 def load(

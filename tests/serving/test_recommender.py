@@ -9,11 +9,6 @@ from tests.helpers import named_events
 HISTORY = [(item, time) for user, item, time in named_events(Demo()) if user == "C002"]
 
 
-@pytest.fixture(scope="module")
-def run(demo_run):
-    return graphrec.load(demo_run)
-
-
 def test_a_user_gets_unseen_items_from_the_whole_history(run):
     frame = run.recommend("C002", top=1000)
     assert list(frame.columns) == ["user", "rank", "item", "score", "title"]

@@ -10,11 +10,6 @@ from graphrec.models import MODELS
 from tests.helpers import named_edges
 
 
-@pytest.fixture(scope="module")
-def run(demo_run):
-    return graphrec.load(demo_run)
-
-
 def scores(frame):
     return dict(zip(frame["item"], frame["score"], strict=True))
 

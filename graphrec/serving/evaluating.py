@@ -1,0 +1,53 @@
+"""Scoring a saved run: on its own held-out events, or on what happened since."""
+
+from typing import Any
+
+import torch
+
+from graphrec.data import INTERACTS, Events
+from graphrec.errors import GraphrecError
+from graphrec.evaluation import Evaluator
+from graphrec.evaluation.backtest import backtest
+from graphrec.io.own_tables import Table
+from graphrec.runs.run import Run
+from graphrec.serving.reading import read_additions
+from graphrec.training import seeded
+
+
+def on_held_out(run: Run, device: torch.device) -> dict[str, Any]:
+    """Tests a copy of the model that was tested, since testing turns its counts back in time."""
+    if not len(run.split.test.index):
+        raise GraphrecError(
+            "This run has changed since it was tested, so it holds no events out. Its metrics.json "
+            "has the earlier results. To score it on later events, give them with --events."
+        )
+    with seeded(0):
+        model = type(run.model)(run.model.config, run.split.train_graph)
+    model.load_state_dict(run.model.state_dict() if run.tested is None else run.tested)
+    model.to(device).observe(Events.of(run.split.train_graph).to(device))
+    saved = {name: run.metrics[name] for name in ("backtest",) if name in run.metrics}
+    return saved | Evaluator(run.split, device).results(model)
+
+
+def on_later_events(
+    run: Run, past: Events, now: int, events: Table, reading: dict[str, Any]
+) -> dict[str, Any]:
+    """Scores the lists that the run serves. ``past`` is its events, on the model's device."""
+    later = read_additions(run, {"events": events}, reading)
+    (user, item), time = later.graph[INTERACTS].edge_index, later.graph[INTERACTS].time
+    is_known = torch.isin(user, run.split.events.ptr.diff().nonzero())
+    scored = is_known & ~later.held
+    left_out = {
+        "events already in the run": int(later.held.sum()),
+        "events of unknown users": int((~is_known).sum()),
+    }
+    if not scored.any():
+        counts = ", ".join(f"{count:,} {what}" for what, count in left_out.items())
+        raise GraphrecError(
+            f"There is nothing to score (found: {counts}). Give events of the run's users that "
+            "came after its own."
+        )
+    item = item.masked_fill(item >= past.num_items, -1)
+    exclude_seen = bool(run.split.protocol.exclude_seen)
+    result = backtest(run.model, past, now, user[scored], item[scored], time[scored], exclude_seen)
+    return {"backtest": result, "left_out": left_out}
