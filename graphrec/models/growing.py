@@ -145,10 +145,14 @@ def _copy(old: Tensor, new: Tensor, axes: list[list[Block]]) -> None:
 
 @torch.no_grad()
 def _probe(model: Model, graph: HeteroData, users: Tensor, items: Tensor) -> Tensor:
-    """Scores ``[PROBES, PROBES]`` of a few of ``items``, for a few of ``users`` who had one."""
+    """Scores ``[PROBES, PROBES]`` of a few of ``items``, for a few of ``users`` who had one.
+
+    The first and the last are among them, since a wrong layout may move only those.
+    """
     device = next(iter(model.state_dict().values())).device
     user, item = (
-        nodes[torch.arange(PROBES) * len(nodes) // PROBES].to(device) for nodes in (users, items)
+        nodes[torch.arange(PROBES) * (len(nodes) - 1) // (PROBES - 1)].to(device)
+        for nodes in (users, items)
     )
     time, history = torch.full_like(user, int(graph[INTERACTS].time.max())), item[:, None]
     columns = {name: column.to(device) for name, column in columns_of(graph).items()}

@@ -306,7 +306,9 @@ class Recommender:
         columns = first | {"rank": place + 1, "item": self._ids[item], "score": score}
         if self._titles is not None:
             columns["title"] = self._titles[item]
-        return pd.DataFrame(columns)
+        frame = pd.DataFrame(columns)
+        # With no rows to infer from, text would be of type object, and so would all that it joins.
+        return frame if len(frame) else frame.astype(dict.fromkeys(frame.select_dtypes(object), "str"))
 
     def _no_rows(self, *first: str) -> pd.DataFrame:
         best = Best.of(torch.empty(0, 0), torch.empty(0, 0, dtype=torch.long))

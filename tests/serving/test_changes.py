@@ -21,10 +21,12 @@ from graphrec.serving import changes
 from graphrec.serving.reading import _held
 from tests.helpers import graph_of, logs, rows_of
 
+FIRST, SECOND, THIRD = "000100", "000107", "000114"  # Items of the example shop.
+
 
 @pytest.fixture(scope="module")
 def log(shop):
-    events = pd.read_csv(shop / "events.csv").iloc[:, :3].set_axis(["user", "item", "time"], axis=1)
+    events = pd.read_csv(shop / "events.csv", dtype=str, header=0, names=["user", "item", "time"])
     return events.sort_values("time", kind="stable", ignore_index=True)
 
 
@@ -101,10 +103,10 @@ def test_new_files_are_read_as_the_run_s_were(log, tmp_path):
     odd.iloc[:, ::-1].to_csv(tmp_path / "old.txt", sep="|", header=False, index=False)
     options = {"columns": "time,item,user", "time_format": "day-first"}
     run = graphrec.fit(tmp_path / "old.txt", "pop", **options, progress=False)
-    (tmp_path / "new.txt").write_text("02/03/2026|P001|N1\n")
+    (tmp_path / "new.txt").write_text(f"02/03/2026|{FIRST}|N1\n")
     for reading, date in (({}, "2026-03-02"), ({"time_format": "month-first"}, "2026-02-03")):
         found = events_of(run.update(tmp_path / "new.txt", **reading)) - events_of(run)
-        assert list(found) == [("N1", "P001", pd.Timestamp(date).timestamp())]
+        assert list(found) == [("N1", FIRST, pd.Timestamp(date).timestamp())]
     with pytest.raises(GraphrecError, match="Did you mean separator"):
         run.add(tmp_path / "new.txt", seperator="|")
     with pytest.raises(GraphrecError, match="only an order"):
@@ -113,7 +115,7 @@ def test_new_files_are_read_as_the_run_s_were(log, tmp_path):
 
 def test_columns_that_one_side_lacks_are_blank(log):
     run = graphrec.fit(log.assign(rating=4.0), "pop", progress=False)
-    new = pd.DataFrame({"user": ["N1"], "item": "P001", "time": "2026-01-01", "event": "buy"})
+    new = pd.DataFrame({"user": ["N1"], "item": FIRST, "time": "2026-01-01", "event": "buy"})
     grown = run.add(new)
     rating, kind = (grown.events.columns[name] for name in ("rating", "event"))
     assert (rating[:-1] == 4).all()
@@ -122,11 +124,11 @@ def test_columns_that_one_side_lacks_are_blank(log):
 
 
 def test_an_item_s_row_replaces_its_values_in_the_columns_given(early):
-    rows = pd.DataFrame({"item": ["P001", "P002"], "brand": ["Newco", None], "title": ["A", None]})
-    sold = pd.DataFrame({"user": ["N1"], "item": "P003", "time": "2026-01-01", "category": "Sale"})
+    rows = pd.DataFrame({"item": [FIRST, SECOND], "brand": ["Newco", None], "title": ["A", None]})
+    sold = pd.DataFrame({"user": ["N1"], "item": THIRD, "time": "2026-01-01", "category": "Sale"})
     grown = early.add(sold.assign(title="B"), rows)
-    others = {pair for pair in values_of(early, "brand") if pair[0] not in ("P001", "P002")}
-    assert values_of(grown, "brand") == others | {("P001", "Newco")}
+    others = {pair for pair in values_of(early, "brand") if pair[0] not in (FIRST, SECOND)}
+    assert values_of(grown, "brand") == others | {(FIRST, "Newco")}
     assert values_of(grown, "category") == values_of(early, "category")
     assert grown.labels.titles == ["A", *early.labels.titles[1:]]
 
@@ -177,14 +179,14 @@ def test_every_model_removes_and_updates(model, shop, log, tmp_path):
         old = run.model.get_parameter(name)
         if new.shape != old.shape:  # The last user and the last item stay.
             assert torch.equal(new[-1], old[-1])
-    later = pd.DataFrame({"user": "N1", "item": [*items, "P100", "X1"], "time": "2026-01-01"})
+    later = pd.DataFrame({"user": "N1", "item": [*items, THIRD, "X1"], "time": "2026-01-01"})
     smaller.update(later, shop / "items.csv", shop / "relations.csv").save(tmp_path)
     found = graphrec.load(tmp_path).recommend("N1", only="new", top=999)
-    assert set(found["item"]) == set(run.items) - {*items, "P100"}
+    assert set(found["item"]) == set(run.items) - {*items, THIRD}
 
 
 def test_a_removed_user_leaves_no_trace(log, command):
-    secret = pd.DataFrame({"user": "someone-secret", "item": ["P001", "P160"] * 200})
+    secret = pd.DataFrame({"user": "someone-secret", "item": [FIRST, THIRD] * 200})
     secret["time"] = pd.date_range(log["time"].iloc[-1], periods=400, freq="h").astype(str)
     events = pd.concat([log, secret, secret[:1].assign(user="rare-secret")], ignore_index=True)
     events["time"] = pd.to_datetime(events["time"], format="mixed", utc=True)
@@ -220,13 +222,13 @@ def test_a_removal_that_cannot_be_is_refused(early):
         early.remove(users=early.users)
     assert early.remove(users="typo", unknown="skip").users == early.users
     with pytest.raises(GraphrecError, match="it was removed"):
-        early.remove(items="P001").remove(items="P001").related("P001")
+        early.remove(items=FIRST).remove(items=FIRST).related(FIRST)
 
 
 def test_the_command_replaces_a_run_whole_or_not_at_all(early, log, command):
     early.save("run")
     log[-100:].to_csv("new.csv", index=False)
-    Path("bad.csv").write_text("user,item,time\nN1,P001,someday\n")
+    Path("bad.csv").write_text("user,item,time\nN1,X1,someday\n")
     before = {path: path.read_bytes() for path in Path("run").iterdir()}
     leaving = log["user"].iloc[-1]
     command("update", "run", "--events", "bad.csv", status=2)

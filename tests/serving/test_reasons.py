@@ -38,7 +38,7 @@ def test_a_basket_s_item_is_called_so(run):
 
 
 def test_a_log_without_times_has_no_ages(shop):
-    events = pd.read_csv(shop / "events.csv").iloc[:, :2]
+    events = pd.read_csv(shop / "events.csv", dtype=str).iloc[:, :2]
     run = graphrec.fit(events, time_format="order", epochs=1, progress=False)
     user = run.users[0]
     item = run.related(events.iloc[:, 1][events.iloc[:, 0] == user].iloc[-1])["item"][0]
