@@ -1,7 +1,7 @@
 """Carrying a model's weights over to a graph with more or fewer events and nodes."""
 
 from collections.abc import Mapping
-from itertools import permutations, product
+from itertools import chain, permutations, product
 from typing import NamedTuple
 
 import torch
@@ -48,40 +48,30 @@ def grown(
         kept: Which of the old users, or which of the old items, ``graph`` has. By default, all.
     """
     new = type(model)(model.config, graph)
-    weights, tensors = (
-        dict(model.named_parameters(remove_duplicate=False)),
-        new.state_dict(keep_vars=True),
-    )
+    weights = dict(model.named_parameters(remove_duplicate=False))
     recount = to_train or not weights
     if recount:
         new.initialize(graph)
+    tensors = new.state_dict(keep_vars=True)
     carried = {
-        name: old
+        name: (old.detach().cpu(), _axes(old, tensors[name]))
         for name, old in model.state_dict(keep_vars=True).items()
         if not recount or name in weights or name in model.calibrated
     }
-    users, items = (
-        _block(before, graph[kind].num_nodes, (kept or {}).get(kind))
-        for kind, before in (("user", model.num_users), ("item", model.num_items))
-    )
+    users = _block(model.num_users, new.num_users, (kept or {}).get("user"))
+    items = _block(model.num_items, new.num_items, (kept or {}).get("item"))
     layouts = {
         sizes: _layouts(name, sizes, users, items)
-        for name, old in carried.items()
-        for axis in _axes(old, tensors[name])
-        for sizes in axis
+        for name, (_, axes) in carried.items()
+        for sizes in chain(*axes)
     }
 
     def carry(choice: tuple[Layout, ...]) -> None:
         chosen = dict(zip(layouts, choice, strict=True))
-        for name, old in carried.items():
-            axes = [
-                [b for sizes in axis for b in chosen[sizes]] for axis in _axes(old, tensors[name])
-            ]
-            _copy(
-                old.data.cpu(),
-                tensors[name].data.zero_() if name in weights else tensors[name].data,
-                axes,
-            )
+        for name, (old, axes) in carried.items():
+            target = tensors[name].detach()
+            blocks = [[block for sizes in axis for block in chosen[sizes]] for axis in axes]
+            _copy(old, target.zero_() if name in weights else target, blocks)
 
     def drift(choice: tuple[Layout, ...]) -> float:
         carry(choice)

@@ -21,7 +21,7 @@ from graphrec.runs.run import Run
 from graphrec.serving import changes
 from graphrec.serving.evaluating import on_held_out, on_later_events
 from graphrec.serving.explanation import Explanation, Wording
-from graphrec.serving.export import write_frames
+from graphrec.serving.export import NUMBERS, write_frames
 from graphrec.serving.histories import Batch, Histories
 from graphrec.serving.ids import Ids, Unknown, notice
 from graphrec.serving.ranking import STEP, Best, Cap, allowed_scores, best_items
@@ -306,9 +306,10 @@ class Recommender:
         columns = first | {"rank": place + 1, "item": self._ids[item], "score": score}
         if self._titles is not None:
             columns["title"] = self._titles[item]
-        frame = pd.DataFrame(columns)
+        if len(item):
+            return pd.DataFrame(columns)
         # With no rows to infer from, text would be of type object, and so would all that it joins.
-        return frame if len(frame) else frame.astype(dict.fromkeys(frame.select_dtypes(object), "str"))
+        return pd.DataFrame(columns).astype(dict.fromkeys(columns.keys() - NUMBERS, "str"))
 
     def _no_rows(self, *first: str) -> pd.DataFrame:
         best = Best.of(torch.empty(0, 0), torch.empty(0, 0, dtype=torch.long))

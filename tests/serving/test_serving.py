@@ -71,7 +71,8 @@ def test_export(run, name, read, tmp_path):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_a_grown_run_keeps_what_it_learned(model, shop, tmp_path):
-    fitted = graphrec.fit(shop, model, epochs=1, progress=False)
+    counts_all = model in ("pop", "own-pop")  # They count again, held-out events included.
+    fitted = graphrec.fit(shop, model, epochs=1, refit=counts_all, progress=False)
     items = pd.DataFrame({"sku": ["new"], "brand": ["Aaa"], "category": ["Lens"], "price": [10**6]})
     fitted.add(items=items).save(tmp_path)
     grown = graphrec.load(tmp_path)
@@ -79,7 +80,7 @@ def test_a_grown_run_keeps_what_it_learned(model, shop, tmp_path):
     before, after = (scores(r.recommend("C001", top=999)) for r in (fitted, grown))
     assert after.pop("new") is not None
     assert after == pytest.approx(before, abs=0.05)  # Values' rarities move a little.
-    assert "were added" in grown.metrics["measured_on"]
+    assert counts_all or "were added" in grown.metrics["measured_on"]
 
 
 def test_new_events_items_and_links_count_at_once(run):
