@@ -77,11 +77,14 @@ def _merged(run: Run, given: Given, reading: dict[str, Any], change: str) -> Run
 
 def _changed(run: Run, graph: HeteroData, labels: Labels, new_events: int, change: str) -> Run:
     """A run of other data that holds nothing out. Its model is still the old one."""
+    measured_on = run.metrics.get("measured_on", f"the model before {change}")
+    if run.tested is not None:
+        measured_on += f", and before {change}"
     return replace(
         run,
         split=Split.whole(graph, run.split.protocol),
         labels=labels,
         source=run.source | {"untrained": untrained(run) + new_events},
-        metrics={"measured_on": f"the model before {change}"} | run.metrics,
+        metrics=run.metrics | {"measured_on": measured_on},
         tested=None,
     )

@@ -8,6 +8,7 @@ from graphrec.data import INTERACTS, Events
 from graphrec.errors import GraphrecError
 from graphrec.evaluation import Evaluator
 from graphrec.evaluation.backtest import backtest
+from graphrec.evaluation.periods import Period
 from graphrec.io.own_tables import Table
 from graphrec.runs.run import Run
 from graphrec.serving.reading import read_additions
@@ -25,7 +26,7 @@ def on_held_out(run: Run, device: torch.device) -> dict[str, Any]:
         model = type(run.model)(run.model.config, run.split.train_graph)
     model.load_state_dict(run.model.state_dict() if run.tested is None else run.tested)
     model.to(device).observe(Events.of(run.split.train_graph).to(device))
-    saved = {name: run.metrics[name] for name in ("backtest",) if name in run.metrics}
+    saved = {name: run.metrics[name] for name in ("backtest", "measured_on") if name in run.metrics}
     return saved | Evaluator(run.split, device).results(model)
 
 
@@ -48,6 +49,6 @@ def on_later_events(
             "came after its own."
         )
     item = item.masked_fill(item >= past.num_items, -1)
-    exclude_seen = bool(run.split.protocol.exclude_seen)
-    result = backtest(run.model, past, now, user[scored], item[scored], time[scored], exclude_seen)
+    period = Period(past, now, user[scored], item[scored], time[scored])
+    result = backtest(run.model, period, bool(run.split.protocol.exclude_seen))
     return {"backtest": result, "left_out": left_out}

@@ -94,6 +94,9 @@ def _change_edges(graph: HeteroData, edge_type: EdgeType, keep: Tensor | None, n
             blank.fill_(graph[INTERACTS].time.max())
         store[name] = torch.cat([rows, blank])
     store.edge_index = torch.cat([store.edge_index, new], dim=1)
+    if (reverse := (edge_type[2], f"rev_{edge_type[1]}", edge_type[0])) in graph.edge_types:
+        del graph[reverse]
+        graph[reverse].update(store.to_dict() | {"edge_index": store.edge_index.flip(0)})
 
 
 def keep_edges(store: BaseStorage, keep: Tensor) -> None:

@@ -31,6 +31,9 @@ def without(
         for side in (side for side, end in enumerate(edge_type[::2]) if end == kind):
             keep_edges(store, kept[store.edge_index[side]])
             store.edge_index[side] = number[store.edge_index[side]]
+        if kind == "user" and "user" in store:
+            keep_edges(store, kept[store["user"]])  # Whose edge it is, as of a transition.
+            store["user"] = number[store["user"]]
     events = out[INTERACTS]
     if not len(events.time):
         raise GraphrecError(f"Removing these {kind}s would leave the run with no events.")

@@ -12,14 +12,13 @@ from hypothesis import given
 
 import graphrec
 from graphrec import GraphrecError
-from graphrec.data import Events
-from graphrec.data.pairs import Pairs
+from graphrec.data import INTERACTS, Events
 from graphrec.models import MODELS, Model
 from graphrec.models.base import dot, embedding, lookup, lookup_or_zero
 from graphrec.runs.folder import holding
 from graphrec.serving import changes
 from graphrec.serving.reading import _held
-from tests.helpers import graph_of, logs, rows_of
+from tests.helpers import edge_index, graph_of, logs, pairs_of, rows_of
 
 FIRST, SECOND, THIRD = "000100", "000107", "000114"  # Items of the example shop.
 
@@ -77,7 +76,7 @@ def test_overlapping_files_give_the_whole_log_and_train_once(early, log, counts)
     once = early.update(log[-150:-50]).update(log[-80:])
     twice = once.update(log)
     assert events_of(twice) == events_of(graphrec.fit(log, "pop", progress=False))
-    assert counts == [changes.untrained(early.run) + 50, 50, 0]
+    assert counts == [50, 50, 0]
     pd.testing.assert_frame_equal(twice.recommend(once.users), once.recommend(once.users))
     new = once.labels.index["item"][log["item"].iloc[-1]]
     assert not torch.equal(once.model.item[new], early.model.item[new])
@@ -85,9 +84,12 @@ def test_overlapping_files_give_the_whole_log_and_train_once(early, log, counts)
 
 
 def test_added_events_are_trained_on_at_the_next_update(early, log, counts, tmp_path):
-    early.update().add(log[-100:-40]).save(tmp_path)
+    early.add(log[-100:-40]).save(tmp_path)
     graphrec.load(tmp_path).update(log[-100:])
-    assert counts[1] == 100
+    tested = graphrec.fit(log, "pop", refit=False, progress=False)
+    tested.update().update()
+    split = tested.run.split
+    assert counts == [100, len(split.valid.index) + len(split.test.index), 0]
 
 
 def test_a_log_without_times_goes_on_where_it_ended(log):
@@ -201,18 +203,10 @@ def test_a_removed_user_leaves_no_trace(log, command):
     assert not [path for path in Path().rglob("*.*") if b"secret" in path.read_bytes().lower()]
     after = graphrec.load("run")
     assert len(after.events) == len(run.events) - 400
-    mined = after.model.mined
-    source, slot = (mined.neighbour >= 0).nonzero(as_tuple=True)
-    pairs = Pairs(after.events, after.model.config.mining_window)
-    counts = dict(
-        zip(
-            zip(pairs.source.tolist(), pairs.target.tolist(), strict=True),
-            pairs.counts()[0].tolist(),
-            strict=True,
-        )
-    )
-    links = zip(source.tolist(), mined.neighbour[source, slot].tolist(), strict=True)
-    assert mined.counts[source, slot, 0].tolist() == [counts[link] for link in links]
+    fresh = type(after.model)(after.model.config, after.run.split.graph)
+    fresh.initialize(after.run.split.graph)
+    assert torch.equal(after.model.mined.counts, fresh.mined.counts)
+    assert after.model.mined.counts.sum() < run.model.mined.counts.sum()
 
 
 def test_a_removal_that_cannot_be_is_refused(early):
@@ -276,3 +270,43 @@ def test_evaluating_leaves_other_threads_lists_alone(early):
         while not evaluation.done():
             pd.testing.assert_frame_equal(early.recommend(early.users[:5]), before)
     assert evaluation.result()["test"] == early.metrics["test"]
+
+
+def test_all_that_a_graph_holds_follows_its_changes():
+    graph = graph_of([(user, (user + n) % 8, 10**9 + n) for user in range(4) for n in range(4)])
+    graph["item"].x, graph["user"].x = torch.arange(8.0)[:, None], torch.arange(4.0)[:, None]
+    graph[INTERACTS].edge_weight = torch.arange(16.0)
+    links, brands = ("item", "fits", "item"), ("item", "has_brand", "brand")
+    graph[links].edge_index, graph[links].edge_weight = edge_index([(0, 1), (2, 3)]), torch.rand(2)
+    graph["brand"].num_nodes, graph[brands].edge_index = 2, edge_index([(0, 0), (1, 1)])
+    graph["brand", "rev_has_brand", "item"].edge_index = graph[brands].edge_index.flip(0)
+    graph.category_attribute = "brand"
+    run = graphrec.fit(graph, "pop", progress=False)
+    changed = run.add(
+        pd.DataFrame({"user": ["new"], "item": ["8"], "time": [10**9 + 9]}),
+        pd.DataFrame({"item": ["1"], "brand": ["0"]}),
+        pd.DataFrame({"head": ["2", "8"], "relation": "fits", "tail": ["3", "1"]}),
+    ).remove(users="1", items="0")
+    after = changed.run.split.graph
+    assert after["item"].x.flatten().tolist() == [1, 2, 3, 4, 5, 6, 7, 0]
+    assert after["user"].x.flatten().tolist() == [0, 2, 3, 0]
+    assert after[INTERACTS].edge_weight.tolist() == [1, 2, 3, *range(8, 16), 1]
+    assert pairs_of(after, links) == [(1, 2), (7, 0)]
+    assert after[links].edge_weight.tolist() == [graph[links].edge_weight[1], 1]
+    assert (
+        pairs_of(after, brands) == pairs_of(after, ("brand", "rev_has_brand", "item")) == [(0, 0)]
+    )
+    assert (after.category_attribute, after.ties) == ("brand", "input")
+    assert len(run.run.split.graph["item"].x) == 8
+
+
+def test_a_user_s_row_replaces_their_values(log):
+    users = pd.DataFrame({"user": log["user"].unique()})
+    users["town"] = users.index.map(lambda number: ["North", "South"][number % 2])
+    run = graphrec.fit(log, "pop", users=users, progress=False)
+    mover = users["user"][0]
+    moved = run.add(users=pd.DataFrame({"user": [mover], "town": ["West"]}))
+    assert values_of(moved, "town", "user") ^ values_of(run, "town", "user") == {
+        (mover, "North"),
+        (mover, "West"),
+    }

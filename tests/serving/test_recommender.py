@@ -60,7 +60,7 @@ def test_an_explanation_adds_up_and_becomes_a_graph(run):
 def test_evaluating_repeats_the_metrics_and_leaves_serving_alone(run):
     before = run.recommend("C002")
     results = run.evaluate()
-    for key in ("protocol", "valid", "test"):
+    for key in ("backtest", "protocol", "valid", "test"):
         assert results[key] == run.metrics[key]
     pd.testing.assert_frame_equal(run.recommend("C002"), before)
 

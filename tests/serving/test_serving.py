@@ -71,8 +71,7 @@ def test_export(run, name, read, tmp_path):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_a_grown_run_keeps_what_it_learned(model, shop, tmp_path):
-    counts_all = model in ("pop", "own-pop")  # They count again, held-out events included.
-    fitted = graphrec.fit(shop, model, epochs=1, refit=counts_all, progress=False)
+    fitted = graphrec.fit(shop, model, epochs=1, progress=False)
     items = pd.DataFrame({"sku": ["new"], "brand": ["Aaa"], "category": ["Lens"], "price": [10**6]})
     fitted.add(items=items).save(tmp_path)
     grown = graphrec.load(tmp_path)
@@ -80,7 +79,7 @@ def test_a_grown_run_keeps_what_it_learned(model, shop, tmp_path):
     before, after = (scores(r.recommend("C001", top=999)) for r in (fitted, grown))
     assert after.pop("new") is not None
     assert after == pytest.approx(before, abs=0.05)  # Values' rarities move a little.
-    assert counts_all or "were added" in grown.metrics["measured_on"]
+    assert "were added" in grown.metrics["measured_on"]
 
 
 def test_new_events_items_and_links_count_at_once(run):
@@ -102,10 +101,9 @@ def test_new_events_items_and_links_count_at_once(run):
 
 @pytest.mark.parametrize("model", ["trail", "recent-pop"])
 def test_refit_trains_on_everything_and_labels_the_metrics(model, shop, tmp_path):
-    plain = graphrec.fit(shop, model, epochs=2, progress=False, device="cpu")
-    graphrec.fit(
-        shop, model, epochs=2, progress=False, device="cpu", refit=True, out=tmp_path / "run"
-    )
+    options = {"epochs": 2, "split": "last", "progress": False, "device": "cpu"}
+    plain = graphrec.fit(shop, model, **options)
+    graphrec.fit(shop, model, **options, refit=True, out=tmp_path / "run")
     refitted = graphrec.load(tmp_path / "run")
     assert refitted.metrics["test"] == plain.metrics["test"]
     assert "before it was refitted" in refitted.metrics["measured_on"]
