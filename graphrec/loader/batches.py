@@ -28,8 +28,8 @@ class Batch(NamedTuple):
     """``[B, C]``, true for a candidate that is no negative: a target, a seen item or a repeat."""
     log_q: Tensor | None
     """``[C]`` the log chance that each shared candidate is among a batch's."""
-    real: Tensor | None
-    """``[N]``, false for the copies of the last target that fill a padded batch."""
+    weight: Tensor | None
+    """``[N]`` each target's weight in the loss; 0 for the copies that fill a padded batch."""
 
 
 class Loader:
@@ -72,27 +72,32 @@ class Loader:
         return plan.split(size)
 
     def __call__(self, plan: Tensor, generator: torch.Generator) -> Batch:
-        row, event, real = self._targets(plan)
+        row, event, weight = self._targets(plan)
         target = self.events.item[event]
         if self.config.shared_negatives:
-            return self._shared(plan, row, target, real, generator)
-        return self._separate(plan[row] if self.examples.baskets else plan, target, real, generator)
+            return self._shared(plan, row, target, weight, generator)
+        return self._separate(
+            plan[row] if self.examples.baskets else plan, target, weight, generator
+        )
 
     def _targets(self, plan: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
-        """Each target's row of the plan, its position in the store, and whether it is real."""
+        """Each target's row of the plan, its position in the store, and its weight."""
         begin, size, _, _, given, first = plan.unbind(1)
         if not self.examples.baskets:
             return torch.arange(len(plan), device=plan.device), begin, None
-        real = None
+        weight = None
         if self.padded:
             filled = (size - given).cumsum(0)  # [B] targets up to and including each row.
             slot = torch.arange(self.target_slots, device=plan.device)
             place = slot.minimum(filled[-1] - 1)
             row = torch.searchsorted(filled, place, right=True)
-            member, real = (size - filled)[row] + place, slot == place
+            member, weight = (size - filled)[row] + place, (slot == place).float()
         else:
             row, member = ranges(given, size)
-        return row, begin[row] + (first[row] + member) % size[row], real
+        if self.examples.most_given:  # A part-filled basket is one request, whatever its size.
+            even = torch.where(given > 0, self.examples.mean_size / (size - given), 1)[row]
+            weight = even if weight is None else weight * even
+        return row, begin[row] + (first[row] + member) % size[row], weight
 
     def _queries(self, plan: Tensor) -> Queries:
         events, (begin, size, time, end, given, first) = self.events, plan.unbind(1)
@@ -106,7 +111,7 @@ class Loader:
         return queries.latest(self.history)
 
     def _separate(
-        self, plan: Tensor, target: Tensor, real: Tensor | None, generator: torch.Generator
+        self, plan: Tensor, target: Tensor, weight: Tensor | None, generator: torch.Generator
     ) -> Batch:
         """A query for each target, with negatives of its own."""
         queries, shape = self._queries(plan), (len(target), self.config.negatives)
@@ -116,14 +121,14 @@ class Loader:
             negatives = self._uniform(shape, generator)
         candidates = torch.cat([target[:, None], negatives], dim=1)
         row, barred = torch.arange(len(target), device=target.device), candidates == target[:, None]
-        return Batch(queries, candidates, row, torch.zeros_like(row), barred, None, real)
+        return Batch(queries, candidates, row, torch.zeros_like(row), barred, None, weight)
 
     def _shared(
         self,
         plan: Tensor,
         row: Tensor,
         target: Tensor,
-        real: Tensor | None,
+        weight: Tensor | None,
         generator: torch.Generator,
     ) -> Batch:
         """One set of candidates: the batch's targets, and uniform negatives."""
@@ -131,7 +136,7 @@ class Loader:
         candidates, column = distinct(torch.cat([target, drawn]), self.padded)
         column, barred = column[: len(target)], self._barred(queries, plan, candidates)
         barred.view(-1).index_fill_(0, row * len(candidates) + column, True)
-        return Batch(queries, candidates, row, column, barred, self.log_q[candidates], real)
+        return Batch(queries, candidates, row, column, barred, self.log_q[candidates], weight)
 
     def _barred(self, queries: Queries, plan: Tensor, candidates: Tensor) -> Tensor:
         """``[B, C]``: the candidates that are seen, in the basket, or listed twice."""

@@ -65,7 +65,7 @@ class Examples:
         self.weight = None if weight is None else weight.to(self.begin.device)[self.begin].double()
         self.count = math.ceil(passes * len(self.begin))
         self.baskets = bool(self.size.max() > 1)
-        self.most_given = 0
+        self.mean_size, self.most_given = float(self.size.double().mean()), 0
         if config.horizon and config.basket_share:
             self.most_given = min(int(self.size.max()) - 1, config.history)
 

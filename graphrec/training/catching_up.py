@@ -1,5 +1,6 @@
 """Training on from a model's weights, so that it knows the newest events."""
 
+import numpy as np
 import torch
 from torch_geometric.data import HeteroData
 
@@ -11,8 +12,11 @@ from graphrec.training.devices import seeded
 from graphrec.training.loop import Learner, OnStep
 from graphrec.training.processes import Processes
 
-ROUNDS = 6  # Examples that are drawn for each new one.
-LEAST_SHARE, MOST_SHARE = 0.02, 0.5
+ROUNDS = (6, 30)  # Examples that are drawn for each new one. A small log needs more...
+STEPS = 4000  # ...so that there are this many steps for a whole log of new events.
+PASSES = (0.06, 3.0)  # The shortest and the longest catch-up, in passes over the log.
+USUAL = 0.6  # The passes from which a catch-up takes half of the learning rate.
+HALF_LIFE = 0.1  # The share of the log over which an example's weight halves, at the least.
 
 
 def catch_up(
@@ -25,21 +29,28 @@ def catch_up(
 ) -> Model:
     """A model of all of ``graph`` that starts from the weights of ``model``, which stays as it is.
 
+    Recent examples are drawn most. Drawing only the new ones, or taking long steps for a day's
+    events, makes the weights follow noise.
+
     Args:
         new_events: How many of the graph's events ``model`` has not been trained on.
     """
     with seeded(model.config.seed):
         model = grown(model, graph, to_train=True)
-    learner, events = Learner(model, exclude_seen, processes), Events.of(graph)
-    if learner.weights and model.config.epochs and new_events:
-        share = min(max(new_events / len(events), LEAST_SHARE), MOST_SHARE)
-        age = events.time.argsort(descending=True, stable=True).argsort() / len(events)
+    learner, events, config = (
+        Learner(model, exclude_seen, processes),
+        Events.of(graph),
+        model.config,
+    )
+    if learner.weights and config.epochs and new_events:
+        steps_in_pass = len(events.start.unique_consecutive()) / config.batch_size
+        rounds = np.clip(STEPS / steps_in_pass, *ROUNDS)
+        passes = float(np.clip(rounds * new_events / len(events), *PASSES))
+        age = events.time.argsort(descending=True, stable=True).argsort().double() / len(events)
+        weight = torch.exp2(-age / (HALF_LIFE * max(passes / USUAL, 1)))
         examples = Examples(
-            events.to(processes.device),
-            model.targets(graph),
-            model.config,
-            weight=torch.exp2(-age.double() / share),
-            passes=ROUNDS * share,
+            events.to(processes.device), model.targets(graph), config, weight, passes
         )
-        learner.one_pass(examples, model.config.lr / 2, on_step)
+        learner.seed += len(events)  # Each day's update draws other examples.
+        learner.one_pass(examples, config.lr / 2 * min(passes / USUAL, 1) ** 0.5, on_step)
     return model.freeze()

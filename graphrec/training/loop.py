@@ -38,12 +38,13 @@ class Learner:
     def __init__(self, model: Model, exclude_seen: bool, processes: Processes) -> None:
         self.model, self.config = model.to(processes.device), model.config
         self.exclude_seen, self.processes, self.device = exclude_seen, processes, processes.device
+        self.seed = self.config.seed
         self.weights: list[Tensor] = list(model.parameters())
         self.epochs: list[Epoch] = []
         self.average: list[Tensor] = []
 
     def one_pass(self, examples: Examples, lr: float, on_step: OnStep) -> None:
-        """One pass, after which the model has the average of its last weights."""
+        """After it, the model has the average of its last weights."""
         self._start_average()
         self._pass(self._steps(examples, lr), 0, on_step)
         update_whole(self.model)
@@ -56,7 +57,7 @@ class Learner:
         """Returns the mean loss. ``trained`` counts the passes that the average has seen."""
         self.model.train()
         number, generator = len(self.epochs) + 1, steps.objective.generator
-        seed = (self.config.seed * 1_000_003 + 2 * number) % 2**32
+        seed = (self.seed * 1_000_003 + 2 * number) % 2**32
         generator.manual_seed(seed)
         batches = steps.plan()
         if not self.processes.leads:  # The plan is common, and the negatives and dropout are not.

@@ -25,6 +25,7 @@ def softmax_loss(scores: Tensor, batch: Batch) -> Tensor:
 
 
 def ranking_loss(scores: Tensor, batch: Batch, kind: str) -> Tensor:
-    """The mean loss of a batch's real targets."""
+    """The mean loss of a batch's targets."""
     losses = (bpr_loss if kind == "bpr" else softmax_loss)(scores, batch)
-    return losses.mean() if batch.real is None else (losses * batch.real).sum() / batch.real.sum()
+    weight = batch.weight
+    return losses.mean() if weight is None else (losses * weight).sum() / weight.sum()

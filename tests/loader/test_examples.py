@@ -30,7 +30,7 @@ def test_a_query_holds_what_was_known_when_it_was_asked(rows, padded, seed):
     generator, rows = torch.Generator().manual_seed(seed), rows_of(loader.events)
     (plan,) = loader.plan(generator)
     batch = loader(plan, generator)
-    queries, real = batch.queries, slice(None) if batch.real is None else batch.real
+    queries, real = batch.queries, slice(None) if batch.weight is None else batch.weight > 0
     targets = list(zip(batch.row[real].tolist(), batch.column[real].tolist(), strict=True))
     assert len(plan) == len({(user, time) for user, _, time in rows})
     for row, begin in enumerate(plan[:, 0].tolist()):

@@ -62,7 +62,7 @@ def defaults_for(events: Events) -> dict[str, Any]:
     if len(events) >= DENSE_FROM * len(events.item.unique()):
         defaults |= {"dropout": 0.2, "weight_decay": 1e-6, "history": 30, "patience": 5}
     if basket >= LARGE_BASKET:
-        defaults["history"] = 50
+        defaults |= {"history": 50, "mining_window": 20, "mined_links": 60, "basket_share": 0.5}
     if events.repeat_share() >= MAX_REPEAT_SHARE:
         defaults["repeat_history"] = 500
     if not events.timed:
