@@ -13,8 +13,9 @@ from torch.testing import assert_close
 from torch_geometric.data import HeteroData
 
 from graphrec.data import INTERACTS, Events, Queries, Split
+from graphrec.data.derived import identical
 from graphrec.data.schema import TRAIN, attribute_type
-from graphrec.data.split import with_events
+from graphrec.data.subgraphs import with_events
 from graphrec.experiments.fitting import fit
 from graphrec.models import Model
 from graphrec.options import Protocol
@@ -90,7 +91,10 @@ def check_invariance(model: type[Model], **options: Any) -> None:
 
 
 def check_no_leakage(model: type[Model], **options: Any) -> None:
-    """Held-out events reach no weight, and events from the query's time on reach no count."""
+    """Held-out events reach no weight or buffer, and no count holds events from a query's time on.
+
+    The buffers that a model names in ``calibrated`` may depend on the validation events.
+    """
     protocol = {name: value for name, value in options.items() if name in Protocol.model_fields}
     split = Split.of(random_graph(), Protocol.parse(protocol))
     changed, events = split.graph.clone(), split.events
@@ -98,9 +102,12 @@ def check_no_leakage(model: type[Model], **options: Any) -> None:
     changed[INTERACTS].edge_index[1, held_out] = (events.item[held_out] + 11) % events.num_items
     changed[INTERACTS].time[held_out] += 1_000_000
     # One epoch, because with more the validation events rightly choose among them.
-    first, second = (_fit(model, options | {"epochs": 1}, g).model for g in (split.graph, changed))
-    for (name, one), other in zip(first.named_parameters(), second.parameters(), strict=True):
-        assert torch.equal(one, other), f"{name} depends on held-out events"
+    options = options | {"epochs": 1, "refit": False}
+    first, second = (_fit(model, options, graph).model for graph in (split.graph, changed))
+    others = dict(second.named_parameters()) | dict(second.named_buffers())
+    for name, own in (*first.named_parameters(), *first.named_buffers()):
+        if name not in model.calibrated:
+            assert identical(own, others[name]), f"{name} depends on held-out events"
 
     index = events.time.argsort()[len(events) // 2, None]
     query = events.queries(index, first.history_length)

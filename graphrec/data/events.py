@@ -9,6 +9,7 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from graphrec.data.adjacency import counts_to_ptr, ranges
+from graphrec.data.baskets import joins_previous
 from graphrec.data.queries import Queries
 from graphrec.data.schema import INTERACTS, edges_of, ties_of
 from graphrec.data.statistics import gap_range, repeat_share
@@ -32,6 +33,8 @@ class Events:
     """Whatever else the events carry, such as ``rating``."""
     timed: bool = True
     """False where ``time`` only gives the order of a user's events. Every gap is then 0."""
+    basket_gap: int = 0
+    """The most seconds between two lines of one order."""
 
     @classmethod
     def of(cls, graph: HeteroData, baskets: bool | None = None) -> "Events":
@@ -49,16 +52,13 @@ class Events:
             order = event_order(user, time)
             user, item, time = user[order], item[order], time[order]
             columns = {name: column[order] for name, column in columns.items()}
-        start = torch.arange(len(user), device=user.device)
+        start, gap = torch.arange(len(user), device=user.device), getattr(graph, "basket_gap", 0)
         if ties_of(graph) == "together" if baskets is None else baskets:
-            joins = time.diff() <= getattr(graph, "basket_gap", 0)
-            if (basket := columns.get("basket")) is not None:
-                joins |= (basket.diff() == 0) & (basket[1:] != -1)
-            start[1:].masked_fill_(joins & (user.diff() == 0), 0)
+            start.masked_fill_(joins_previous(user, time, columns.get("basket"), gap), 0)
             start = start.cummax(0).values
         ptr = counts_to_ptr(torch.bincount(user, minlength=graph["user"].num_nodes))
         timed = getattr(graph, "timed", True)
-        return cls(user, item, time, ptr, start, graph["item"].num_nodes, columns, timed)
+        return cls(user, item, time, ptr, start, graph["item"].num_nodes, columns, timed, gap)
 
     def __len__(self) -> int:
         return len(self.user)
@@ -112,11 +112,11 @@ class Events:
         return row, self.item.index_select(0, position)
 
     def tied(self) -> Tensor:
-        """Whether each event shares its time with the user's previous event."""
-        return tied_with_previous(self.user, self.time)
+        """Whether each event shares its time, or its order, with the user's previous event."""
+        return joins_previous(self.user, self.time, self.columns.get("basket"), self.basket_gap)
 
     def untied(self, index: Tensor) -> Tensor:
-        """Whether each event at ``index`` is later than all of its history."""
+        """Whether each event at ``index`` is in a later order than all of its history."""
         return ~self.tied()[self.start[index]]
 
     def gap_range(self) -> Tensor:
@@ -144,12 +144,6 @@ def columns_of(graph: HeteroData) -> dict[str, Tensor]:
         and isinstance(column, Tensor)
         and column.shape[:1] == store.time.shape
     }
-
-
-def tied_with_previous(user: Tensor, time: Tensor) -> Tensor:
-    tied = torch.zeros_like(user, dtype=torch.bool)
-    tied[1:] = (user[1:] == user[:-1]) & (time[1:] == time[:-1])
-    return tied
 
 
 def event_order(user: Tensor, time: Tensor, tiebreak: Tensor | None = None) -> Tensor:

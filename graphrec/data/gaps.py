@@ -16,8 +16,7 @@ def neighbour_gaps(events: Events, relations: Relations) -> list[Tensor]:
     Returns:
         The gaps between consecutive events, then those of each of ``relations.names``.
     """
-    consecutive = events.time.diff()[events.user.diff() == 0]
-    gaps = [consecutive[consecutive > 0]]
+    gaps = [events.time.diff()[(events.user.diff() == 0) & ~events.tied()[1:]]]
     num_items = relations.num_items
     for head, tail in relations.links.values():
         heads = Adjacency(tail, head, (num_items, num_items))

@@ -6,13 +6,15 @@ from datetime import UTC, datetime
 import pandas as pd
 import torch
 from torch import Tensor
+from torch_geometric.data import HeteroData
 
 from graphrec.data.events import Events
-from graphrec.data.schema import TEST, TRAIN, VALID
+from graphrec.data.schema import INTERACTS, TEST, TRAIN, VALID, EdgeType
 from graphrec.data.statistics import usual_events
 from graphrec.errors import GraphrecError
 from graphrec.io.times import as_seconds
 
+NEVER = torch.iinfo(torch.long).max
 TIME_CUTS = (0.8, 0.9)
 MAX_VALID_SHARE = 0.2  # Of the events before --test-from.
 
@@ -25,21 +27,43 @@ def by_last(events: Events) -> Tensor:
     return ((TEST - (last - basket)).clamp(min=TRAIN) * enough).to(torch.int8)
 
 
-def by_time(events: Events, test_from: str | None = None) -> Tensor:
-    """Events up to and including the first cut train; those after the second test.
-
-    A basket goes whole to the part of its last line.
-    """
-    if not len(events):
-        return torch.zeros(0, dtype=torch.int8)
+def time_cuts(events: Events, test_from: str | None = None) -> Tensor:
+    """The last time that trains, and the last that validates."""
     times = events.time[usual_events(events)].sort().values
-    if test_from is None:
-        cuts = times[[int(share * (len(times) - 1)) for share in TIME_CUTS]]
-    else:
-        cuts = _cuts_at(times, test_from, events.timed)
+    if not len(times):
+        return times.new_zeros(2)
+    if test_from is not None:
+        return _cuts_at(times, test_from, events.timed)
+    return times[[int(share * (len(times) - 1)) for share in TIME_CUTS]]
+
+
+def by_time(events: Events, cuts: Tensor) -> Tensor:
+    """Each basket goes, whole, to the part that its last line falls in."""
     size = events.start.unique_consecutive(return_counts=True)[1]
     closing = events.time[size.cumsum(0) - 1].repeat_interleave(size)
     return torch.bucketize(closing, cuts).to(torch.int8)
+
+
+def edge_parts(graph: HeteroData, edge_type: EdgeType, cuts: Tensor | None) -> Tensor:
+    """The parts of another timed edge type, in a graph whose events have theirs.
+
+    An edge is held out after the time split's ``cuts``, and from the time on at which an event of
+    its user is. With no user its items stand in, and with neither, any event.
+    """
+    events, store = graph[INTERACTS], graph[edge_type]
+    ends = list(zip(edge_type[::2], store.edge_index, strict=True))
+    if "user" in store:
+        ends.append(("user", store["user"]))
+    owner = "user" if any(kind == "user" for kind, _ in ends) else "item"
+    parts = torch.zeros_like(store.time) if cuts is None else torch.bucketize(store.time, cuts)
+    for part in (VALID, TEST):
+        later = events.split >= part
+        node = events.edge_index[0 if owner == "user" else 1, later]
+        first = store.time.new_full((graph[owner].num_nodes,), NEVER)
+        first.scatter_reduce_(0, node, events.time[later], "amin")
+        for since in [first[index] for kind, index in ends if kind == owner] or [first.min()]:
+            parts = parts.maximum(part * (store.time >= since))
+    return parts.to(torch.int8)
 
 
 def fills(parts: Tensor) -> bool:

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor
+from torch_geometric import EdgeIndex, Index
 from torch_geometric.data import HeteroData
 
 from graphrec.errors import GraphrecError
@@ -12,11 +13,15 @@ from graphrec.errors import GraphrecError
 EdgeType = tuple[str, str, str]
 
 INTERACTS: EdgeType = ("user", "interacts", "item")
+REV_INTERACTS: EdgeType = ("item", "rev_interacts", "user")
 FOLLOWED_BY: EdgeType = ("item", "followed_by", "item")
 CO_OCCURS: EdgeType = ("item", "co_occurs", "item")
 
 #: Edge types made from events. They hold the answers to queries, so they are never relations.
 FROM_EVENTS = (FOLLOWED_BY, CO_OCCURS)
+
+#: What a graph may say about itself. ``graph[name]`` would give that, and not a node type.
+SETTINGS = ("ties", "holdout", "timed", "basket_gap", "now", "negatives", "left_out")
 
 #: Values of the events' ``split`` attribute.
 TRAIN, VALID, TEST = 0, 1, 2
@@ -42,6 +47,41 @@ def attribute_types(graph: HeteroData) -> list[EdgeType]:
     return sorted(found, key=lambda edge_type: edge_type[::-1])
 
 
+def timed_types(graph: HeteroData) -> list[EdgeType]:
+    """The edge types that have a ``time``, but for the events and their reverse."""
+    events = (INTERACTS, REV_INTERACTS)
+    return [t for t, store in graph.edge_items() if t not in events and "time" in store]
+
+
+def extras(graph: HeteroData) -> list[str]:
+    """Names what the graph holds beyond its events' ends, times and baskets, links and attributes.
+
+    A tensor goes by its own name, such as ``rating``, ``x`` or ``edge_weight``. Then there are
+    ``user attributes``, and edge types such as ``user/views/item``, but not their reverses.
+    """
+    relations = [INTERACTS, *link_types(graph), *attribute_types(graph)]
+    stores = [*(graph[edge_type] for edge_type in relations), *graph.node_stores, graph.stores[0]]
+    found = [
+        name
+        for store in stores
+        for name, value in store.items()
+        if isinstance(value, Tensor)
+        and name not in ("edge_index", "time", "split", "basket", "negatives", "n_id")
+    ]
+    for edge_type in graph.edge_types:
+        if edge_type == attribute_type(edge_type[2], "user"):
+            found.append("user attributes")
+        elif edge_type not in relations and not is_reverse(graph, edge_type):
+            found.append("/".join(edge_type))
+    return list(dict.fromkeys(found))
+
+
+def is_reverse(graph: HeteroData, edge_type: EdgeType) -> bool:
+    """Whether an edge type is named as ``ToUndirected`` names the reverse of another."""
+    head, name, tail = edge_type
+    return name.startswith("rev_") and (tail, name.removeprefix("rev_"), head) in graph.edge_types
+
+
 def category_of(graph: HeteroData) -> str | None:
     """The graph's ``category_attribute``, or the attribute named category, or else the first."""
     names = [edge_type[2] for edge_type in attribute_types(graph)]
@@ -59,9 +99,9 @@ def holdout_of(graph: HeteroData) -> str:
     return getattr(graph, "holdout", "last") if getattr(graph, "timed", True) else "last"
 
 
-def settings_of(graph: HeteroData) -> dict[str, str | int]:
+def settings_of(graph: HeteroData) -> dict[str, str | int | float]:
     """What the graph says about itself: ``ties``, ``timed``, ``category_attribute`` and so on."""
-    return {key: value for key, value in graph.stores[0].items() if isinstance(value, str | int)}
+    return {k: v for k, v in graph.stores[0].items() if isinstance(v, str | int | float)}
 
 
 def edges_of(graph: HeteroData, edge_type: EdgeType) -> Tensor:
@@ -129,37 +169,84 @@ def check(graph: HeteroData) -> None:
             f"The graph needs the edge type {INTERACTS} with a time for each edge "
             f"(found: {', '.join(map(str, graph.edge_types)) or 'no edges'})."
         )
-    events = graph[INTERACTS]
-    if events.time.dtype != torch.long or events.time.shape != (events.edge_index.size(1),):
+    for kind, store in graph.node_items():
+        if kind in SETTINGS:
+            raise GraphrecError(f"The name {kind} is reserved. Give that attribute another name.")
+        if isinstance(x := store.get("x"), Tensor) and x.shape[:1] != (store.num_nodes,):
+            raise GraphrecError(
+                f"The x of {kind} needs a row for each of {store.num_nodes} nodes "
+                f"(found: shape {list(x.shape)})."
+            )
+    for edge_type, store in graph.edge_items():
+        if len(store):  # Reading a misspelt key leaves an empty store behind.
+            _check_edges(graph, edge_type)
+
+
+def _check_edges(graph: HeteroData, edge_type: EdgeType) -> None:
+    store = graph[edge_type]
+    edges = store.get("edge_index")
+    if not isinstance(edges, Tensor):
+        raise GraphrecError(f"The edge type {edge_type} has no edge_index.")
+    if edges.dim() != 2 or len(edges) != 2 or (edges.is_floating_point() and edges.numel()):
         raise GraphrecError(
-            f"Event times must be int64 seconds, one for each of {events.edge_index.size(1)} "
-            f"edges (found: {events.time.dtype}, shape {list(events.time.shape)})."
+            f"The edge_index of {edge_type} must be two rows of integers "
+            f"(found: {edges.dtype}, shape {list(edges.shape)})."
         )
-    for edge_type in [INTERACTS, *link_types(graph), *attribute_types(graph)]:
-        if "edge_index" not in graph[edge_type]:
-            raise GraphrecError(f"The edge type {edge_type} has no edge_index.")
-        for node_type, index in zip(edge_type[::2], graph[edge_type].edge_index, strict=True):
-            size = graph[node_type].num_nodes if node_type in graph.node_types else None
-            if size is None:
-                raise GraphrecError(f"Set graph[{node_type!r}].num_nodes.")
-            if index.numel() and not 0 <= index.min() <= index.max() < size:
-                raise GraphrecError(f"{edge_type} names a {node_type} outside 0 to {size - 1}.")
+    for kind, index in zip(edge_type[::2], _plain(edges), strict=True):
+        size = graph[kind].num_nodes if kind in graph.node_types else None
+        if size is None:
+            raise GraphrecError(f"Set graph[{kind!r}].num_nodes.")
+        if index.numel() and not 0 <= index.min() <= index.max() < size:
+            raise GraphrecError(f"{edge_type} names a {kind} outside 0 to {size - 1}.")
+    if "time" not in store:
+        return
+    time, count = store["time"], edges.size(1)
+    if not isinstance(time, Tensor) or (time.dtype, time.shape) != (torch.long, (count,)):
+        found = f"{time.dtype}, shape {list(time.shape)}" if torch.is_tensor(time) else "no tensor"
+        raise GraphrecError(
+            f"The times of {edge_type} must be int64 seconds, one for each of {count} edges "
+            f"(found: {found})."
+        )
+    for name, column in store.items():
+        if name != "edge_index" and _is_storable(column) and column.shape[:1] != (count,):
+            raise GraphrecError(
+                f"The {name} of {edge_type} needs a row for each of {count} edges "
+                f"(found: shape {list(column.shape)})."
+            )
 
 
 def essentials(graph: HeteroData) -> HeteroData:
-    """A checked copy on the CPU, with only what models read and runs store."""
+    """A checked copy on the CPU, with every tensor and setting. ``left_out`` names the rest."""
     check(graph)
-    out = HeteroData()
-    out.stores[0].update(settings_of(graph) | {"ties": ties_of(graph)})
-    for edge_type in [INTERACTS, *link_types(graph), *attribute_types(graph)]:
-        out[edge_type].edge_index = graph[edge_type].edge_index.cpu().long()
-        for kind in edge_type[::2]:
-            out[kind].num_nodes = graph[kind].num_nodes
-    for name, column in graph[INTERACTS].items():
-        if name != "edge_index" and isinstance(column, Tensor):
-            out[INTERACTS][name] = column.cpu()
-    if "split" in graph[INTERACTS]:
-        out[INTERACTS].split = graph[INTERACTS].split.to("cpu", torch.int8)
-        if "negatives" in graph:
-            out.negatives = graph.negatives.to("cpu", torch.int32)
+    out, settings, left_out = HeteroData(), settings_of(graph), []
+    edge_types = [edge_type for edge_type, store in graph.edge_items() if len(store)]
+    ends = {kind for edge_type in edge_types for kind in edge_type[::2]}
+    for kind, store in graph.node_items():
+        if kind in ends or len(store):
+            out[kind].num_nodes = int(store.num_nodes or 0)
+    stores = [(f"{kind} ", graph[kind], out[kind]) for kind in out.node_types]
+    stores += [(f"{t[1]} ", graph[t], out[t]) for t in edge_types]
+    for owner, source, target in [*stores, ("", graph.stores[0], out.stores[0])]:
+        for name, value in source.items():
+            if _is_storable(value) and name != "num_nodes":
+                target[name] = _plain(value).detach().cpu().contiguous()
+            elif name != "num_nodes" and (owner or name not in settings):
+                left_out.append(owner + name)
+    for store in out.edge_stores:
+        store.edge_index = store.edge_index.long()
+    if "split" in out[INTERACTS]:
+        out[INTERACTS].split = out[INTERACTS].split.to(torch.int8)
+    if hasattr(out, "negatives"):
+        out.negatives = out.negatives.int()
+    out.stores[0].update(settings | {"ties": ties_of(graph)})
+    if left_out:
+        out.left_out = ", ".join(left_out)
     return out
+
+
+def _is_storable(value: object) -> bool:
+    return isinstance(value, Tensor) and value.layout == torch.strided and not value.is_complex()
+
+
+def _plain(tensor: Tensor) -> Tensor:
+    return tensor.as_tensor() if isinstance(tensor, EdgeIndex | Index) else tensor

@@ -6,21 +6,31 @@ from pathlib import Path
 
 import torch
 from safetensors.torch import load_file, save_file
+from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from graphrec.data.labels import Labels
 from graphrec.data.schema import settings_of
 
 
-def write_graph(path: Path, graph: HeteroData, labels: Labels) -> None:
-    """Saves the node counts, the edge types' tensors, ``ties``, ``negatives`` and the labels."""
-    tensors = {
-        json.dumps([*edge_type, key]): tensor.contiguous().clone()
-        for edge_type in graph.edge_types
-        for key, tensor in graph[edge_type].items()
+def tensors_of(graph: HeteroData) -> dict[str, Tensor]:
+    """Every tensor of the graph, by a JSON list of its node or edge type and its name."""
+    stores = [((), graph.stores[0]), *(((kind,), store) for kind, store in graph.node_items())]
+    return {
+        json.dumps([*owner, name]): value
+        for owner, store in [*stores, *graph.edge_items()]
+        for name, value in store.items()
+        if isinstance(value, Tensor)
     }
-    if "negatives" in graph:
-        tensors["negatives"] = graph.negatives.contiguous()
+
+
+def write_graph(path: Path, graph: HeteroData, labels: Labels) -> None:
+    """Saves the node counts, every tensor, the settings and the labels."""
+    tensors, owned = tensors_of(graph), set()
+    for name, tensor in tensors.items():  # The format refuses tensors that share their memory.
+        memory = tensor.untyped_storage().data_ptr()
+        tensors[name] = tensor.contiguous().clone() if memory in owned else tensor.contiguous()
+        owned.add(memory)
     header = {
         "nodes": {kind: graph[kind].num_nodes for kind in graph.node_types},
         "settings": settings_of(graph),
@@ -37,9 +47,8 @@ def read_graph(path: Path) -> tuple[HeteroData, Labels]:
     graph.stores[0].update(header.get("settings") or {"ties": header["ties"]})  # Formats 1 and 2.
     for kind, count in header["nodes"].items():
         graph[kind].num_nodes = count
-    if "negatives" in tensors:
-        graph.negatives = tensors.pop("negatives")
     for name, tensor in sorted(tensors.items()):
-        *edge_type, key = json.loads(name)
-        graph[tuple(edge_type)][key] = tensor
+        *owner, key = [name] if name == "negatives" else json.loads(name)  # Formats 1 and 2.
+        store = graph[tuple(owner) if len(owner) == 3 else owner[0]] if owner else graph.stores[0]
+        store[key] = tensor
     return graph, Labels(**header["labels"])

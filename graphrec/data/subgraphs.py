@@ -7,20 +7,26 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from graphrec.data.events import Events, columns_of
-from graphrec.data.schema import FROM_EVENTS, INTERACTS
+from graphrec.data.schema import FROM_EVENTS, INTERACTS, REV_INTERACTS, timed_types
 from graphrec.data.statistics import latest_time
 
 
 def up_to(graph: HeteroData, part: int) -> HeteroData:
-    """The graph without any trace of the events in later parts."""
-    return select_events(graph, graph[INTERACTS].split <= part)
+    """A split's graph without any trace of the events, or other timed edges, in later parts."""
+    out = select_events(graph, graph[INTERACTS].split <= part)
+    for edge_type in timed_types(graph):
+        if "split" in (store := out[edge_type]):
+            keep = store.pop("split") <= part
+            for name, tensor in list(store.items()):
+                store[name] = tensor[:, keep] if name == "edge_index" else tensor[keep]
+    return out
 
 
-def select_events(graph: HeteroData, index: Tensor) -> HeteroData:
+def select_events(graph: HeteroData, index: Tensor | slice) -> HeteroData:
     """A shallow copy with the events at ``index``, a mask or positions, and all their columns."""
     events = graph[INTERACTS]
     columns = {name: column[index] for name, column in columns_of(graph).items()}
-    return with_events(graph, events.edge_index[:, index], events.time[index], columns)
+    return _with_events(graph, events.edge_index[:, index], events.time[index], columns)
 
 
 def with_events(
@@ -35,11 +41,25 @@ def with_events(
     for name, column in columns.items():
         if len(column) != len(time):
             raise ValueError(f"{len(time)} events have {len(column)} of {name}. Pass columns.")
+    return underived(_with_events(graph, edge_index, time, columns))
+
+
+def underived(graph: HeteroData) -> HeteroData:
+    """A shallow copy without the edge types that are known to be made from events."""
     out = copy.copy(graph)
-    for edge_type in (INTERACTS, *FROM_EVENTS):
+    for edge_type in FROM_EVENTS:
         del out[edge_type]
-    del out.negatives
+    return out
+
+
+def _with_events(
+    graph: HeteroData, edge_index: Tensor, time: Tensor, columns: Mapping[str, Tensor]
+) -> HeteroData:
+    out = copy.copy(graph)
+    del out[INTERACTS], out[REV_INTERACTS], out.negatives
     out[INTERACTS].update({"edge_index": edge_index, "time": time, **columns})
-    if "now" in out:
+    if REV_INTERACTS in graph.edge_types:
+        out[REV_INTERACTS].update({"edge_index": edge_index.flip(0), "time": time, **columns})
+    if hasattr(out, "now"):
         out.now = latest_time(Events.of(out, baskets=False))
     return out

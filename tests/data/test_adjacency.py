@@ -1,9 +1,10 @@
 import torch
 from hypothesis import given
 
+from graphrec.data import Events
 from graphrec.data.adjacency import Adjacency
 from graphrec.loader.grid import ScoreGrid
-from tests.helpers import edge_index, edge_lists
+from tests.helpers import edge_index, edge_lists, graph_of
 
 
 @given(edge_lists)
@@ -31,8 +32,9 @@ def test_absent_columns_are_drawn_uniformly():
 def test_cells_agree_with_a_search(pairs):
     row, item = edge_index([*pairs, (1, -1)])
     shared = torch.tensor([7, 2, 2, 0])
+    queries = Events.of(graph_of([(0, 0, 0)])).queries(torch.zeros(8, dtype=torch.long), 1)
     for candidates in (shared, (shared + torch.arange(8)[:, None]) % 8):
-        cells = ScoreGrid(candidates, 8, 8)
+        cells = ScoreGrid(queries, candidates, 8)
         counts = cells.grid(cells.find(row, item)[1].bincount(minlength=len(cells)))
         listed = candidates.expand(8, -1).tolist()
         assert counts.tolist() == [[pairs.count((r, c)) for c in listed[r]] for r in range(8)]
