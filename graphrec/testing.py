@@ -104,6 +104,8 @@ def check_no_leakage(model: type[Model], **options: Any) -> None:
     # One epoch, because with more the validation events rightly choose among them.
     options = options | {"epochs": 1, "refit": False}
     first, second = (_fit(model, options, graph).model for graph in (split.graph, changed))
+    for fitted in (first, second):  # For serving, their running counts hold all events.
+        fitted.observe(Events.of(split.train_graph))
     others = dict(second.named_parameters()) | dict(second.named_buffers())
     for name, own in (*first.named_parameters(), *first.named_buffers()):
         if name not in model.calibrated:
