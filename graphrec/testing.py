@@ -113,7 +113,8 @@ def check_no_leakage(model: type[Model], **options: Any) -> None:
 
     index = events.time.argsort()[len(events) // 2, None]
     query = events.queries(index, first.history_length)
-    expected = first(query)
+    first.observe(events)
+    expected = first.freeze()(query)
     item = torch.where(events.time >= query.time, 0, events.item)
     first.observe(
         Events.of(with_events(split.graph, torch.stack([events.user, item]), events.time))

@@ -98,11 +98,12 @@ class _Log:
     def touched(self, owner: str) -> tuple[Adjacency, Tensor]:
         """Each item's users, or each user's items, and whether each entry has a training event."""
         if owner not in self._touched:
-            events, step = self.events, 1 if owner == "user" else -1
-            row, col = (events.user, events.item)[::step]
-            pairs = Adjacency(row, col, (len(events.ptr) - 1, events.num_items)[::step])
-            trains = torch.zeros(len(pairs.col), dtype=torch.bool)
-            trains[pairs.find(row[self.part == TRAIN], col[self.part == TRAIN])] = True
+            events, trained = self.events, self.part == TRAIN
+            row, col, size = events.user, events.item, (len(events.ptr) - 1, events.num_items)
+            if owner == "item":
+                row, col, size = col, row, size[::-1]
+            pairs, early = Adjacency(row, col, size), Adjacency(row[trained], col[trained], size)
+            trains = early.find(pairs.row, pairs.col) >= 0  # Sorted keys are much quicker to find.
             self._touched[owner] = pairs, trains
         return self._touched[owner]
 

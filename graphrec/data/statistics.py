@@ -14,6 +14,7 @@ STRAY_FACTOR = 10  # A stray time lies beyond a gap this many times the widest g
 NEAR = 100  # Gaps between distinct times, at each end of a log, that count as near.
 #: The gap must also pass the log's own span, within these bounds. Logs often start thinly.
 LATE_GAP, EARLY_GAP = (7 * DAY, 30 * DAY), (365 * DAY, 5 * 365 * DAY)
+RESUMED, LONGEST_PAUSE = 10, 365 * DAY  # More events than this, within a year, end a real pause.
 BOT_FACTOR, BOT_EVENTS = 20, 300
 MAX_OUTLIERS = 10  # Users whose repeats say nothing about a shop.
 
@@ -26,8 +27,9 @@ def usual_span(events: "Events") -> tuple[int, int]:
     spare = _few(len(events)) if events.timed else 0
     early, late = (int(np.searchsorted(c.cumsum(), spare, "right")) for c in (counts, counts[::-1]))
     span = times[-1 - late] - times[early]
-    first = -_last_usual(-times[::-1], early, np.clip(span, *EARLY_GAP))
-    return first, _last_usual(times, late, np.clip(span, *LATE_GAP), since=first)
+    first = -_last_usual(-times[::-1], counts[::-1], early, np.clip(span, *EARLY_GAP))
+    since = times >= first
+    return first, _last_usual(times[since], counts[since], late, np.clip(span, *LATE_GAP))
 
 
 def latest_time(events: "Events") -> int:
@@ -92,13 +94,13 @@ def _few(total: int) -> int:
     return max(total // 100, min(5, total // 10))
 
 
-def _last_usual(times: np.ndarray, doubtful: int, least: int, since: int | None = None) -> int:
+def _last_usual(times: np.ndarray, counts: np.ndarray, doubtful: int, least: int) -> int:
     """The last of the sorted ``times`` before a wide gap among the ``doubtful`` last ones."""
-    times = times[-(doubtful + NEAR + 1) :]
-    times = times if since is None else times[times >= since]
-    gaps = np.diff(times)
+    times, counts = times[-(doubtful + NEAR + 1) :], counts[-(doubtful + NEAR + 1) :]
+    gaps, beyond = np.diff(times), counts.sum() - counts.cumsum()[:-1]
     widest_before = np.maximum.accumulate(np.append(0, gaps))[:-1]
     wide = gaps > np.maximum(STRAY_FACTOR * widest_before, least)
+    wide &= (beyond <= RESUMED) | (gaps > LONGEST_PAUSE)
     wide[: len(gaps) - doubtful] = False
     return int(times[wide.argmax()] if wide.any() else times[-1])
 

@@ -31,6 +31,12 @@ def test_stray_times_move_nothing(strays):
         assert f"{len(strays)} event" in split.notes[0]
 
 
+@pytest.mark.parametrize(("pause", "resumed"), [(100 * DAY, True), (2 * YEAR, False)])
+def test_a_days_events_after_a_pause_of_months_are_not_stray(pause, resumed):
+    rows = shop_rows(300) + [(user, 199, END + pause + user) for user in range(20)]
+    assert (latest_time(Events.of(shop(rows))) > END) == resumed
+
+
 def test_a_run_that_recorded_no_end_gets_none():
     split = Split.of(shop(shop_rows()))
     del split.graph.now
