@@ -88,7 +88,7 @@ class Comparison:
     def _table(self, metrics: list[str]) -> formats.Table:
         found = {tuple(row[key] for key in KEYS): row for row in formats.records(self.summary)}
         rows: list[list[str]] = []
-        places = {}
+        places: dict[tuple[int, int], int] = {}
         for ranking in RANKINGS:
             for column, metric in enumerate(metrics, start=2):
                 means = [found[label, "test", ranking, metric]["mean"] for label in self.models]

@@ -124,7 +124,7 @@ class KDA(Model):
     def _score(self, queries: Queries, candidates: Tensor) -> Tensor:
         history, target = lookup(self.item, queries.history), lookup(self.item, candidates)
         # Batched products are the default, as they measure faster than messages along edges. On
-        # `office` and one CPU core, a training step takes 0.5 s in place of 1.1 s.
+        # `office` and one CPU core, a training step takes 0.5 s in place of 0.8 s.
         if self.config.execution == "scatter":
             context = self._attend(self._scatter(queries, candidates, history, target))
         else:

@@ -30,8 +30,9 @@ class SharedAttribute(BaseTransform):
                 f"Items that share a {self.attribute} make {pairs:,} pairs, and the limit is "
                 f"{self.max_edges:,}. Raise max_edges, or use the item-to-{self.attribute} edges."
             )
-        edge, entry = members.entries(members.row)
-        head, tail = members.col[edge], members.col[entry]
+        # [P]: each (value, item) entry beside every entry of the same value.
+        own, other = members.entries(members.row)
+        head, tail = members.col[own], members.col[other]
         key = (head * size + tail)[head != tail].unique()
         store = data["item", f"shared_{self.attribute}", "item"]
         store.edge_index = torch.stack([key // size, key % size])

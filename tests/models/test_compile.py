@@ -18,6 +18,7 @@ CASES = [
     *((name, {}) for name, kind in MODELS.items() if "capturable" in vars(kind)),
     ("trail", {"repeat_history": 9, "shared_negatives": False}),
     ("kda", {"intensity": "hard", "pooling": "attention", "negatives": 1}),
+    ("kda", {"execution": "scatter", "layers": 0}),
     ("hiertrans", {"head": "attention", "combine": "concat"}),
 ]
 

@@ -151,7 +151,7 @@ def test_scores_follow_the_paper(options):
             for row, user in enumerate(QUERIES.user.tolist())
         ]
     )
-    for count in (2, 14):  # Few candidates take the plain attention, and many the factored.
+    for count in (2, 14):  # Without a gradient, many candidates take the factored attention.
         assert_close(model(QUERIES, torch.arange(count)), expected[:, :count])
         with torch.no_grad():
             assert_close(model(QUERIES, torch.arange(count).expand(8, -1)), expected[:, :count])
