@@ -69,7 +69,7 @@ def compare(
     **options: Any,
 ) -> None:
     # Imports scipy, which the other commands do not need.
-    from graphrec.experiments.comparison import SHOWN, check_metrics
+    from graphrec.experiments.results import SHOWN, check_metrics
 
     metrics, out = check_metrics(metrics or SHOWN), out or Path("runs", f"{_stem(data)}-compare")
     print(graphrec.compare(data, models, out=out, **options).render(format, metrics), end="")

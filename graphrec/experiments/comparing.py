@@ -10,10 +10,10 @@ import torch
 from graphrec.datasets.resolve import Data
 from graphrec.errors import GraphrecError, printable
 from graphrec.evaluation import Evaluator
-from graphrec.experiments.comparison import Comparison
 from graphrec.experiments.entries import Entry, Models, common_settings, read_entries
 from graphrec.experiments.job import Job
 from graphrec.experiments.progress import Progress
+from graphrec.experiments.results import Comparison
 from graphrec.experiments.shared import make_folder
 from graphrec.experiments.store import Result, Store
 from graphrec.options import ModelConfig
