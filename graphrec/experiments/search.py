@@ -3,14 +3,23 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from graphrec.errors import GraphrecError, suggest
-from graphrec.experiments.study import Trial
 from graphrec.options import ModelConfig, Space
 
 RANDOM_TRIALS = 6  # Before the sampler has enough to learn from.
 FAILED = -1.0  # Below any NDCG, so that the sampler learns to keep away.
+
+
+class Trial(BaseModel):
+    values: dict[str, Any]
+    """Of the searched options."""
+    score: float | None = None
+    """Sampled NDCG@5 on the validation events, unless the trial failed."""
+    best_epoch: int = 0
+    seconds: float = 0.0
+    error: str | None = None
 
 
 def checked_space(space: Space, config: ModelConfig, fixed: Mapping[str, Any]) -> Space:
@@ -47,28 +56,42 @@ def import_optuna() -> Any:
     return optuna
 
 
-def propose(space: Space, trials: Sequence[Trial], seed: int) -> dict[str, Any]:
-    """The next values. They depend on the arguments alone, so a resumed search is unchanged."""
+def new_study(**options: Any) -> Any:
+    """Optuna's ``create_study``, without its announcement."""
     optuna = import_optuna()
-    distributions = {name: _distribution(values) for name, values in space.items()}
-    sampler = optuna.samplers.TPESampler(
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        return optuna.create_study(direction="maximize", **options)
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+
+
+def as_optuna(space: Space, trial: Trial) -> Any:
+    """A finished trial. Defaults outside the space count as failed, which the sampler skips."""
+    optuna, record = import_optuna(), trial.model_dump()
+    if (point := _point(space, trial.values)) is None:
+        return optuna.create_trial(state=optuna.trial.TrialState.FAIL, user_attrs=record)
+    score = FAILED if trial.score is None else trial.score
+    return optuna.create_trial(
+        params=point, distributions=_distributions(space), value=score, user_attrs=record
+    )
+
+
+def propose(space: Space, trials: Sequence[Any], seed: int) -> dict[str, Any]:
+    """The values to try after Optuna's ``trials``.
+
+    They depend on the arguments alone, so a resumed search is unchanged. They are asked of a copy
+    in memory, so an interrupted trial leaves no trace.
+    """
+    sampler = import_optuna().samplers.TPESampler(
         seed=(seed * 1_000_003 + len(trials)) % 2**32,
         n_startup_trials=RANDOM_TRIALS,
         multivariate=True,
     )
-    verbosity = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    try:
-        study = optuna.create_study(direction="maximize", sampler=sampler)
-        for trial in trials:
-            if (point := _point(space, trial.values)) is not None:
-                score = FAILED if trial.score is None else trial.score
-                study.add_trial(
-                    optuna.create_trial(params=point, distributions=distributions, value=score)
-                )
-        point = study.ask(distributions).params
-    finally:
-        optuna.logging.set_verbosity(verbosity)
+    study = new_study(sampler=sampler)
+    study.add_trials(trials)
+    point = study.ask(_distributions(space)).params
     return {
         name: values[point[name]] if isinstance(values, list) else point[name]
         for name, values in space.items()
@@ -91,6 +114,10 @@ def _typed(config: ModelConfig, name: str, value: Any) -> Any:
         if error.errors()[0]["loc"]:
             config.parse(values)
         return value
+
+
+def _distributions(space: Space) -> dict[str, Any]:
+    return {name: _distribution(values) for name, values in space.items()}
 
 
 def _distribution(values: list[Any] | tuple[float, float]) -> Any:

@@ -1,36 +1,32 @@
-"""A search's finished trials, kept as JSON beside the config file that it writes."""
+"""A search's finished trials, which Optuna keeps beside the config file that the search writes."""
 
 import os
+import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, Literal
-
-from pydantic import BaseModel, ValidationError
+from typing import Any
 
 from graphrec.errors import GraphrecError
+from graphrec.experiments.search import Trial, as_optuna, import_optuna, new_study, propose
 from graphrec.experiments.shared import digest, make_folder
 from graphrec.io.atomic import atomic
 from graphrec.io.locks import locked
+from graphrec.options import Space
+
+NAME = "graphrec"
 
 
-class Trial(BaseModel):
-    values: dict[str, Any]
-    """Of the searched options."""
-    score: float | None = None
-    """Sampled NDCG@5 on the validation events, unless the trial failed."""
-    best_epoch: int = 0
-    seconds: float = 0.0
-    error: str | None = None
+class Study:
+    """An Optuna study, and the config file ``path`` that holds its best trial.
 
+    Its ``written`` attribute lists the digests of the config files that it wrote, which are the
+    only ones that it may replace.
+    """
 
-class Study(BaseModel):
-    format: Literal[1] = 1
-    stamp: dict[str, Any]
-    """The data, the protocol, the model, its config and the space."""
-    trials: list[Trial] = []
-    written: list[str] = []
-    """Digests of the config files that it wrote, which are the only ones it may replace."""
+    def __init__(self, study: Any, space: Space, path: Path | None) -> None:
+        self.study, self.space, self.path = study, space, path
+        self.trials = [Trial(**trial.user_attrs) for trial in study.trials]
 
     @property
     def best(self) -> Trial | None:
@@ -38,61 +34,95 @@ class Study(BaseModel):
         scored = (trial for trial in self.trials if trial.score is not None)
         return max(scored, key=lambda trial: trial.score or 0.0, default=None)
 
-    def save(self, path: Path, config: str | None) -> None:
-        """Stores the trials, then makes ``config`` the content of ``path``."""
-        if config is not None and digest(config.encode()) not in self.written:
-            self.written.append(digest(config.encode()))
-        with atomic(_trials_file(path)) as scratch:
-            scratch.write_bytes(self.model_dump_json(indent=1).encode())
-        if config is not None:
-            self.check_own(path)
-            with atomic(path) as scratch:
-                scratch.write_bytes(config.encode())
+    def propose(self, seed: int) -> dict[str, Any]:
+        return propose(self.space, self.study.trials, seed)
 
-    def check_own(self, path: Path) -> None:
-        if os.path.lexists(path) and not (
-            path.is_file() and digest(path.read_bytes()) in self.written
-        ):
-            raise GraphrecError(
-                f"{path} exists, and is not as this search wrote it. Move it, or choose another "
-                "--out."
-            )
+    def add(self, trial: Trial) -> None:
+        self.study.add_trial(as_optuna(self.space, trial))
+        self.trials.append(trial)
+
+    def write(self, config: str | None) -> None:
+        """Makes ``config`` the content of the config file, where there are both."""
+        if self.path is None or config is None:
+            return
+        self.check_own()
+        self.study.set_user_attr("written", sorted({*self._written, digest(config.encode())}))
+        with atomic(self.path) as scratch:
+            scratch.write_bytes(config.encode())
+
+    def check_own(self) -> None:
+        if self.path is None or not os.path.lexists(self.path):
+            return
+        if not self.path.is_file() or digest(self.path.read_bytes()) not in self._written:
+            raise _not_ours(self.path)
+
+    @property
+    def _written(self) -> list[str]:
+        return self.study.user_attrs.get("written", [])
 
 
 @contextmanager
-def open_study(path: Path | None, stamp: dict[str, Any]) -> Iterator[Study]:
-    """The study behind the config file ``path``, held by one process at a time."""
+def open_study(path: Path | None, space: Space, stamp: dict[str, Any]) -> Iterator[Study]:
+    """The study behind the config file ``path``, held by one process at a time.
+
+    Args:
+        stamp: The data, the protocol, the model, its config and the space.
+    """
     if path is None:
-        yield Study(stamp=stamp)
+        yield Study(new_study(), space, None)
         return
     make_folder(path.parent)
+    file = path.with_name(f"{path.name}.trials.db")
     with locked(path, f"Another graphrec tune is writing {path}. Choose another --out."):
-        study = _read(_trials_file(path), stamp)
-        study.check_own(path)
-        yield study
+        if not os.path.lexists(file):
+            if os.path.lexists(path):
+                raise _not_ours(path)
+            with atomic(file) as scratch, _storage(scratch, new=True) as storage:
+                new_study(storage=storage, study_name=NAME)
+        with _storage(file) as storage:
+            study = Study(_load(storage, file, stamp), space, path)
+            study.check_own()
+            yield study
 
 
-def _trials_file(path: Path) -> Path:
-    return path.with_name(f"{path.name}.trials.json")
+@contextmanager
+def _storage(file: Path, new: bool = False) -> Iterator[Any]:
+    """Optuna's tables in SQLite. A database that lacks them is refused, and left as it is."""
+    from sqlalchemy.exc import DBAPIError
 
-
-def _read(path: Path, stamp: dict[str, Any]) -> Study:
-    if not path.exists():
-        return Study(stamp=stamp)
-    damaged = GraphrecError(
-        f"{path} is damaged, or is not a search's trials. Move it, or choose another --out."
-    )
+    optuna = import_optuna()
     try:
-        study = Study.model_validate_json(path.read_bytes())
-    except ValidationError:
-        raise damaged from None
-    for name in study.stamp | stamp:
-        if study.stamp.get(name) != stamp.get(name):
-            change = f"{name} {study.stamp.get(name)}, not {stamp.get(name)}"
-            change = {"data": "other events or candidates", "space": "another space"}.get(
-                name, change
-            )
-            raise GraphrecError(f"{path} holds a search with {change}. Choose another --out.")
-    if any(trial.values.keys() != stamp["space"].keys() for trial in study.trials):
-        raise damaged
+        # In a URL, some characters of a path would be syntax.
+        with closing(sqlite3.connect(file)) as connection:
+            engine = {"creator": lambda: connection}
+            yield optuna.storages.RDBStorage("sqlite://", engine, skip_table_creation=not new)
+    except (sqlite3.Error, DBAPIError, optuna.exceptions.StorageInternalError) as error:
+        raise _unusable(file, str(error.__cause__ or error).partition("\n")[0]) from None
+
+
+def _load(storage: Any, file: Path, stamp: dict[str, Any]) -> Any:
+    try:
+        study = import_optuna().load_study(study_name=NAME, storage=storage)
+        if not study.trials:  # Until one has finished, the search may still change.
+            study.set_user_attr("stamp", stamp)
+        held = study.user_attrs["stamp"]
+    except KeyError:
+        raise _unusable(file, "it holds no search of graphrec's") from None
+    for name in held | stamp:
+        if held.get(name) != stamp.get(name):
+            changes = {"data": "other events or candidates", "space": "another space"}
+            change = changes.get(name, f"{name} {held.get(name)}, not {stamp.get(name)}")
+            raise GraphrecError(f"{file} holds a search with {change}. Choose another --out.")
     return study
+
+
+def _unusable(file: Path, cause: str) -> GraphrecError:
+    return GraphrecError(
+        f"Cannot keep the trials in {file}: {cause}. Move it, or choose another --out."
+    )
+
+
+def _not_ours(path: Path) -> GraphrecError:
+    return GraphrecError(
+        f"{path} exists, and is not as this search wrote it. Move it, or choose another --out."
+    )

@@ -14,10 +14,10 @@ from graphrec.datasets.resolve import Data
 from graphrec.errors import GraphrecError, printable
 from graphrec.experiments.job import Job
 from graphrec.experiments.progress import Progress
-from graphrec.experiments.search import checked_space, import_optuna, propose
+from graphrec.experiments.search import Trial, checked_space, import_optuna
 from graphrec.experiments.settings import Settings
 from graphrec.experiments.shared import check_count, short_name
-from graphrec.experiments.study import Study, Trial, open_study
+from graphrec.experiments.study import Study, open_study
 from graphrec.models import Model
 from graphrec.options import DataOptions, ModelConfig, Space
 from graphrec.training.devices import find_device
@@ -82,19 +82,17 @@ def tune(
     stamp = {"model": settings.name, "space": described} | defaults | task.stamp
     fixed = _split_options(settings, recipe) | defaults
 
-    with open_study(path, stamp) as study, Progress(progress) as shown:
+    with open_study(path, space, stamp) as study, Progress(progress) as shown:
         notes = [f"Trials already finished: {len(study.trials)}."] if study.trials else []
         shown.describe(task.name, task.split, task.labels, notes)
-        if path and study.trials:
-            study.save(path, _config_text(task.name, fixed, study))
+        study.write(_config_text(task.name, fixed, study))
         for number in range(len(study.trials), trials):
             start = {name: defaults[name] for name in space}
-            values = propose(space, study.trials, base.seed) if number else start
+            values = study.propose(base.seed) if number else start
             shown.restart(printable(f"Trial {number + 1} of {trials}: {values}"))
             earlier = next((trial for trial in study.trials if trial.values == values), None)
-            study.trials.append(earlier or _try(task, kind, base, values, device, shown))
-            if path:
-                study.save(path, _config_text(task.name, fixed, study))
+            study.add(earlier or _try(task, kind, base, values, device, shown))
+            study.write(_config_text(task.name, fixed, study))
 
     best = study.best
     if best is None or best.score is None:

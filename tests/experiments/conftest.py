@@ -22,14 +22,14 @@ def interrupt(monkeypatch):
     """Arranges one Ctrl-C, at the start of the given epoch of all trainings together."""
 
     def arrange(at):
-        epoch, count = Trainer._epoch, iter(range(1, 999))
+        epoch, count = Trainer._pass, iter(range(1, 999))
 
         def interrupted(*arguments):
             if next(count) == at:
                 raise KeyboardInterrupt
             return epoch(*arguments)
 
-        monkeypatch.setattr(Trainer, "_epoch", interrupted)
+        monkeypatch.setattr(Trainer, "_pass", interrupted)
 
     return arrange
 

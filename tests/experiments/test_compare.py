@@ -87,7 +87,7 @@ def test_changed_settings_or_data_and_damaged_files_are_trained_again(shop, trai
         path.write_bytes(path.read_bytes()[:-1])
         compare(shop, "pop", out="out")
     assert len(trained) == 3
-    for change in ({"lr": 0.5}, {"full_budget": 999}, {"min_item_events": 3}, {"split": "time"}):
+    for change in ({"lr": 0.5}, {"full_budget": 999}, {"min_item_events": 3}, {"split": "last"}):
         compare(shop, "pop", out="out", **change)
     compare(shop / "events.csv", "pop", out="out")
     assert len(trained) == 8
@@ -117,7 +117,7 @@ def test_what_one_entry_asks_of_the_split_applies_to_all_and_is_noted(shop, trai
     assert trained[0].split is trained[1].split
     alone = graphrec.fit(shop, "kda", recipe="paper", epochs=0, progress=False)
     assert result.protocol["fingerprint"] == alone.metrics["protocol"]["fingerprint"]
-    assert "options of kda: --ties input --min-item-events 5" in result.render()
+    assert "options of kda: --split last --ties input --min-item-events 5" in result.render()
     assert "paper does not apply to pop" in result.render()
     settled = compare("demo", ["kda", "hiertrans"], recipe="paper", min_item_events=4, epochs=0)
     assert settled.protocol["negatives"] == 100
@@ -137,7 +137,7 @@ def test_labels_stay_text_in_every_format(shop):
 
 
 def test_the_table_labels_both_rankings_and_marks_differences(cli):
-    line = "compare demo --models pop recent-pop --seeds 2 --metrics NDCG@10"
+    line = "compare demo --models pop recent-pop --split last --seeds 2 --metrics NDCG@10"
     summary = json.loads(cli(f"{line} --format json"))["summary"]
     table = [row.split() for row in cli(line).splitlines()]
     rows = [row for row in summary if (row["part"], row["metric"]) == ("test", "ndcg@10")]

@@ -1,8 +1,11 @@
 import json
 import shutil
+import sqlite3
 import sys
+from contextlib import closing
 from pathlib import Path
 
+import optuna
 import pandas as pd
 import pytest
 import torch
@@ -11,8 +14,8 @@ import yaml
 import graphrec
 from graphrec.data import INTERACTS
 from graphrec.evaluation import Evaluator
-from graphrec.experiments.search import propose
-from graphrec.experiments.study import Trial, open_study
+from graphrec.experiments.search import Trial, as_optuna, propose
+from graphrec.experiments.study import open_study
 from tests.helpers import graph_of
 
 QUICK = "tune SHOP --model kda --dim 8 --negatives 2 --epochs 1"
@@ -83,11 +86,19 @@ def test_a_resumed_search_ends_as_an_unbroken_one(shop, trained, interrupt):
     assert (len(trained), Path("a.yaml").read_text()) == (17, Path("b.yaml").read_text())
 
 
+def test_a_search_with_no_finished_trial_may_change(shop, interrupt):
+    interrupt(at=1)
+    with pytest.raises(KeyboardInterrupt):
+        tune(shop, trials=1, out="a.yaml")
+    assert tune(shop, trials=1, dim=4, out="a.yaml").options["dim"] == 4
+
+
 def test_proposals_follow_the_seed_and_the_scores():
     space = {"lr": (1e-4, 1.0)}
     assert propose(space, [], 0) == propose(space, [], 0) != propose(space, [], 1)
     rates = torch.logspace(-4, 0, 30, dtype=torch.double).clamp(1e-4, 1).tolist()
     trials = [Trial(values={"lr": lr}, score=1 - lr if lr < 0.01 else None) for lr in rates]
+    trials = [as_optuna(space, trial) for trial in trials]
     assert all(propose(space, trials, seed)["lr"] < 0.01 for seed in range(5))
 
 
@@ -109,11 +120,33 @@ def test_other_data_or_settings_are_not_mixed_in(cli, shop):
         tune(shop / "events.csv", out=DEFAULT)
 
 
-@pytest.mark.parametrize("name", ["best.yaml", "best.yaml.trials.json"])
+@pytest.mark.parametrize("name", ["best.yaml", "best.yaml.trials.db"])
 def test_a_file_of_the_users_is_left_alone(cli, trained, name):
     Path(name).write_text("{}")
     assert name in cli(f"{QUICK} --out best.yaml", status=2)
     assert (Path(name).read_text(), trained) == ("{}", [])
+    assert [path.name for path in Path().iterdir()] == [name]
+
+
+@pytest.mark.parametrize("owner", ["sqlite", "optuna"])
+def test_a_database_of_the_users_is_left_alone(cli, trained, owner):
+    file = Path("best.yaml.trials.db")
+    with closing(sqlite3.connect(file)) as connection:
+        connection.execute("create table mine (x)")
+    if owner == "optuna":
+        optuna.create_study(storage=f"sqlite:///{file}")
+    before = file.read_bytes()
+    error = cli(f"{QUICK} --out best.yaml", status=2)
+    assert f"Cannot keep the trials in {file}" in error
+    assert (file.read_bytes(), trained) == (before, [])
+
+
+def test_optuna_can_open_the_trials_under_any_name(shop):
+    result = tune(shop, space={"lr": (1e-3, 1e-2)}, out="50%20 a?b#.yaml")
+    shutil.move("50%20 a?b#.yaml.trials.db", "moved.db")
+    study = optuna.load_study(study_name="graphrec", storage="sqlite:///moved.db")
+    assert [trial.params["lr"] for trial in study.trials] == result.trials["lr"].tolist()
+    assert study.best_value == result.score
 
 
 def test_an_edited_config_is_left_alone(cli):
@@ -124,7 +157,7 @@ def test_an_edited_config_is_left_alone(cli):
 
 
 def test_one_process_at_a_time(cli):
-    with open_study(DEFAULT, {}):
+    with open_study(DEFAULT, {}, {}):
         assert "Another graphrec tune" in cli(QUICK, status=2)
 
 

@@ -135,6 +135,9 @@ def test_factored_attention_is_the_plain_one(length, relations, inputs, layers, 
         torch.rand(2, length, relations, inputs).double(),
         torch.randn(2, length, 4).double(),
     )
+    leaves = [weight.requires_grad_(), basis.requires_grad_(), *layer.parameters()]
     out, attention = layer(torch.einsum("blmc,bld->bcmd", weight, basis), True)
-    assert_close(layer.factored(weight, basis), out)
+    factored = layer.factored(weight, basis)
+    assert_close(factored, out)
+    assert_close(*(torch.autograd.grad(each.sin().sum(), leaves) for each in (factored, out)))
     assert_close(attention.sum(-1), torch.ones(2, inputs, heads, relations).double())
