@@ -12,8 +12,7 @@ from graphrec.training.devices import seeded
 from graphrec.training.loop import Learner, OnStep
 from graphrec.training.processes import Processes
 
-ROUNDS = (6, 30)  # Examples that are drawn for each new one. A small log needs more...
-STEPS = 4000  # ...so that there are this many steps for a whole log of new events.
+ROUNDS = 6  # Examples that are drawn for each new one, where baskets hold one item.
 PASSES = (0.06, 3.0)  # The shortest and the longest catch-up, in passes over the log.
 USUAL = 0.6  # The passes from which a catch-up takes half of the learning rate.
 HALF_LIFE = 0.1  # The share of the log over which an example's weight halves, at the least.
@@ -43,8 +42,8 @@ def catch_up(
         model.config,
     )
     if learner.weights and config.epochs and new_events:
-        steps_in_pass = len(events.start.unique_consecutive()) / config.batch_size
-        rounds = np.clip(STEPS / steps_in_pass, *ROUNDS)
+        basket = len(events) / len(events.start.unique_consecutive())
+        rounds = ROUNDS * basket**0.5  # A large basket can be asked in many ways.
         passes = float(np.clip(rounds * new_events / len(events), *PASSES))
         age = events.time.argsort(descending=True, stable=True).argsort().double() / len(events)
         weight = torch.exp2(-age / (HALF_LIFE * max(passes / USUAL, 1)))
