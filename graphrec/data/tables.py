@@ -11,7 +11,7 @@ from torch_geometric.data import HeteroData
 
 from graphrec.data.events import event_order
 from graphrec.data.labels import COLUMN, Labels
-from graphrec.data.schema import FROM_EVENTS, INTERACTS, TRAIN, attribute_type
+from graphrec.data.schema import FROM_EVENTS, INTERACTS, SETTINGS, TRAIN, attribute_type
 from graphrec.errors import GraphrecError
 from graphrec.io.cells import distinct_ids
 from graphrec.io.tables import Tables
@@ -69,7 +69,7 @@ def build_graph(
             node = _nodes(ids[owner], values.index)
             values = values[(node >= 0).numpy()]
             if len(values):
-                kind = f"{name}_value" if name in ("user", "item") else name
+                kind = f"{name}_value" if name in ("user", "item", *SETTINGS) else name
                 ids[kind] = _numbered(values.unique(), ids.get(kind))
                 edges = _distinct(node[node >= 0], _nodes(ids[kind], values), len(ids[kind]))
                 if (most := int(edges[0].bincount().max())) > MAX_VALUES:

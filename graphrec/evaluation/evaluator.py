@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from torch import Tensor
 from graphrec.data import INTERACTS, Events, Queries, Split
 from graphrec.data.schema import TEST, VALID
 from graphrec.data.split import PROTOCOL_SEED, HeldOut, up_to
+from graphrec.data.statistics import usual_events
 from graphrec.errors import GraphrecError
 from graphrec.evaluation.metrics import by_group, intervals, metrics, rank
 from graphrec.models import Model
@@ -69,13 +71,18 @@ class Evaluator:
 
     def validate(self, model: Model) -> float:
         """Sampled NDCG@5 on the validation events: the figure that training stops on."""
-        valid = self.split.valid
-        keep = sample(len(valid.index), MAX_STOPPING_QUERIES)
         with self._testing(model, VALID):
-            ranks = self.sampled_ranks(
-                model, HeldOut(valid.index[keep], valid.table, valid.rows[keep])
-            )
+            ranks = self.sampled_ranks(model, self._stopping_queries)
         return metrics(ranks)["ndcg@5"]
+
+    @cached_property
+    def _stopping_queries(self) -> HeldOut:
+        """The validation events, or a sample of them, without a bot's and duplicate rows."""
+        valid = self.split.valid
+        usual = usual_events(self.split.events)[valid.index]
+        keep = (usual | ~usual.any()).nonzero().squeeze(1)
+        keep = keep[sample(len(keep), MAX_STOPPING_QUERIES)]
+        return HeldOut(valid.index[keep], valid.table, valid.rows[keep])
 
     def results(self, model: Model) -> dict[str, Any]:
         """The ``protocol``, ``valid``, ``test`` and ``seconds`` of a run's ``metrics.json``."""

@@ -54,7 +54,7 @@ def compare(
 
     results: dict[str, list[Result]] = {entry.label: [] for entry in entries}
     with Progress(progress) as shown:
-        shown.describe(task.name, task.split, task.labels, list(map(printable, notes)))
+        shown.describe(task.name, task.split, task.labels, task.split.notes + notes)
         for number, (entry, config) in enumerate(jobs, 1):
             title = f"{printable(entry.label)}, seed {config.seed} ({number} of {len(jobs)})"
             result = store.read(_stamp(task, entry, config))

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from graphrec.datasets.base import Transform
 from graphrec.datasets.resolve import Data
 from graphrec.errors import GraphrecError, printable
 from graphrec.experiments.procedure import carry_out, prepare
@@ -31,6 +32,7 @@ def fit(
     overwrite: bool = False,
     resume: bool = False,
     refit: bool | None = None,
+    transform: Transform | None = None,
     device: str | torch.device = "auto",
     distributed: bool = False,
     progress: bool = True,
@@ -48,6 +50,8 @@ def fit(
         resume: Continue from the checkpoint of ``out``, with the same data and options.
         refit: Whether the saved model catches up with all events after it is tested. By default,
             it does under the time split.
+        transform: A PyG transform of the training graph, for relations and features that are
+            derived from events. It never sees a held-out event.
         distributed: Train together with the other processes that ``torchrun`` started. Only the
             first prints and writes.
         progress: Show progress and notices on standard error.
@@ -61,7 +65,7 @@ def fit(
     processes = join(device) if distributed else Processes(device)
     writes = folder if processes.leads else None
     with claim(writes, overwrite, resume) if writes else nullcontext() as destination:
-        run = prepare(data, settings, recipe, refit)
+        run = prepare(data, settings, recipe, refit, transform)
         _check_same_job(run, processes)
         stamp = run.source["stamp"]
         if resume and (done := _finished(destination, run, processes)):

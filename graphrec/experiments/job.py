@@ -8,8 +8,11 @@ import torch
 
 from graphrec.data import Events, Split
 from graphrec.data.labels import Labels
+from graphrec.data.schema import extras, settings_of
 from graphrec.data.split import check_held_out
 from graphrec.data.statistics import DAY
+from graphrec.data.storage import tensors_of
+from graphrec.datasets.base import Transform
 from graphrec.datasets.resolve import Data, load_data
 from graphrec.experiments.progress import Progress
 from graphrec.experiments.settings import Settings
@@ -33,10 +36,13 @@ class Job:
     """The data's digest and the settled protocol. It holds no path and no device."""
 
     @classmethod
-    def of(cls, data: Data, settings: Settings) -> "Job":
+    def of(cls, data: Data, settings: Settings, transform: Transform | None = None) -> "Job":
         name, graph, labels = load_data(data, settings.data, settings.recipe_filters)
         split = Split.of(graph, settings.protocol)
         check_held_out(split)
+        if transform is not None:
+            before, split = split.graph, split.transformed(transform)
+            labels = labels.follow(before, split.graph)
         stamp = {"data": digest_of(split, labels)} | split.protocol.model_dump(mode="json")
         return cls(name, split, labels, stamp)
 
@@ -46,6 +52,12 @@ class Job:
         if self.split.protocol.split == "time":
             adapted = {"horizon": horizon_of(Events.of(self.split.train_graph))} | adapted
         return settings.model.Config.parse(adapted | settings.config)
+
+    def unread(self, settings: Settings) -> list[str]:
+        """A sentence on what the data holds that the model leaves out, if it leaves any out."""
+        reads = settings.model.reads
+        unread = [] if reads is None else [x for x in extras(self.split.graph) if x not in reads]
+        return [f"{settings.name} does not read the data's {', '.join(unread)}."] * bool(unread)
 
     def check(self, kind: type[Model], config: ModelConfig) -> bool:
         """Raises the mistakes that need the data to be seen. Returns whether there are weights."""
@@ -83,9 +95,14 @@ def build(kind: type[Model], config: ModelConfig, split: Split) -> Model:
 
 
 def digest_of(split: Split, labels: Labels) -> str:
-    """Changes with any event, candidate, edge or id."""
-    digest = hashlib.sha256(f"{split.fingerprint()} {sorted(labels.ids.items())}".encode())
-    for edge_type in sorted(split.graph.edge_types):
-        digest.update(repr(edge_type).encode())
-        digest.update(split.graph[edge_type].edge_index.contiguous().numpy().data)
+    """Changes with any tensor, setting or id of the graph."""
+    facts = (
+        split.fingerprint(),
+        sorted(labels.ids.items()),
+        sorted(settings_of(split.graph).items()),
+    )
+    digest = hashlib.sha256(repr(facts).encode())
+    for name, tensor in sorted(tensors_of(split.graph).items()):
+        digest.update(name.encode())
+        digest.update(tensor.contiguous().flatten().view(torch.uint8).numpy().data)
     return digest.hexdigest()[:16]

@@ -8,6 +8,7 @@ import pandas as pd
 from graphrec.data import Split
 from graphrec.data.schema import TEST, VALID
 from graphrec.data.split import up_to
+from graphrec.datasets.base import Transform
 from graphrec.datasets.resolve import Data
 from graphrec.evaluation.backtest import backtest
 from graphrec.evaluation.periods import Period
@@ -24,9 +25,15 @@ from graphrec.training.optimizer import tables_by_rows
 from graphrec.training.processes import Processes
 
 
-def prepare(data: Data, settings: Settings, recipe: str | None, refit: bool | None) -> Run:
+def prepare(
+    data: Data,
+    settings: Settings,
+    recipe: str | None,
+    refit: bool | None,
+    transform: Transform | None,
+) -> Run:
     """A run with its data split and its model not yet trained."""
-    job = Job.of(data, settings)
+    job = Job.of(data, settings, transform)
     config = job.config(settings)
     refit = job.split.protocol.split == "time" if refit is None else refit
     stamp = {"model": settings.name, "refit": refit} | job.stamp
@@ -38,7 +45,8 @@ def prepare(data: Data, settings: Settings, recipe: str | None, refit: bool | No
     }
     source = {"name": job.name, "options": options, "recipe": recipe, "stamp": stamp}
     model = build(settings.model, config, job.split)
-    return Run(settings.name, model, job.split, job.labels, source, {"notes": model.notes})
+    notes = job.split.notes + job.unread(settings) + model.notes
+    return Run(settings.name, model, job.split, job.labels, source, {"notes": notes})
 
 
 def carry_out(

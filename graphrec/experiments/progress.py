@@ -47,7 +47,7 @@ class Progress:
         for warning in labels.warnings:
             self.console.print(f"Warning: {printable(warning)}")
         for note in notes:
-            self.console.print(note)
+            self.console.print(printable(note))
 
     def step(self, epochs: list[Epoch], step: int, steps: int) -> None:
         self.epochs = epochs

@@ -84,7 +84,7 @@ def tune(
 
     with open_study(path, space, stamp) as study, Progress(progress) as shown:
         notes = [f"Trials already finished: {len(study.trials)}."] if study.trials else []
-        shown.describe(task.name, task.split, task.labels, notes)
+        shown.describe(task.name, task.split, task.labels, task.split.notes + notes)
         study.write(_config_text(task.name, fixed, study))
         for number in range(len(study.trials), trials):
             start = {name: defaults[name] for name in space}

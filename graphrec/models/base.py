@@ -9,6 +9,7 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from graphrec.data import INTERACTS, Events, Queries
+from graphrec.nn.dropout import dropout
 from graphrec.nn.embedding_table import embedding, lookup, lookup_or_zero
 from graphrec.nn.products import large_linear
 from graphrec.options import ModelConfig
@@ -176,14 +177,3 @@ def dot(query: Tensor, items: Tensor) -> Tensor:
     return (
         large_linear(query, items) if items.dim() == 2 else (items @ query[:, :, None]).squeeze(2)
     )
-
-
-def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
-    """Dropout with four decisions for each random draw. On CPU, torch's is five times slower."""
-    if not training or not rate:
-        return x
-    if x.is_cuda:
-        return torch.nn.functional.dropout(x, rate)
-    bits = x.new_empty((x.numel() + 3) // 4, dtype=torch.long).random_(-(2**63), None)
-    draws = bits.view(torch.int16)[: x.numel()].view(x.shape)
-    return x * (draws >= int(rate * 2**16) - 2**15).to(x.dtype).mul_(1 / (1 - rate))

@@ -18,6 +18,8 @@ from graphrec.options import ModelConfig
 class Pop(Model):
     """An item's number of training events."""
 
+    reads = frozenset()
+
     def __init__(self, config: ModelConfig, graph: HeteroData) -> None:
         super().__init__(config, graph)
         self.count = Buffer(torch.bincount(Events.of(graph).item, minlength=self.num_items).float())
@@ -52,6 +54,7 @@ class RecentPop(Model):
     The score is the count's logarithm, so that old events still break ties.
     """
 
+    reads = frozenset()
     calibrated = ("choice", "rates")
 
     def __init__(self, config: ModelConfig, graph: HeteroData) -> None:

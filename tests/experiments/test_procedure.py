@@ -111,3 +111,24 @@ def test_ctrl_c_while_catching_up_keeps_the_tested_model(log, clean, monkeypatch
     run = graphrec.fit(log, **QUICK)
     assert run.metrics["interrupted"]
     torch.testing.assert_close(run.model.state_dict(), clean.run.tested, rtol=0, atol=0)
+
+
+def test_fit_says_what_the_model_leaves_out(capsys):
+    graph = random_graph()
+    graph["item"].x, graph[INTERACTS].rating = torch.ones(40, 2), graph[INTERACTS].time.float()
+    run = graphrec.fit(graph, "pop")
+    (note,) = run.metrics["notes"]
+    assert note == "pop does not read the data's rating, x."
+    assert note in capsys.readouterr().err
+
+
+def test_a_transform_sees_the_training_graph_and_is_saved(tmp_path):
+    def first_to_last(graph):
+        sizes.append(graph[INTERACTS].num_edges)
+        graph["item", "made", "item"].edge_index = graph[INTERACTS].edge_index[1, [0, -1], None]
+        return graph
+
+    sizes = []
+    run = graphrec.fit(random_graph(), transform=first_to_last, out=tmp_path / "run", **QUICK)
+    assert sizes == [run.run.split.train_graph[INTERACTS].num_edges]
+    assert "made" in graphrec.load(tmp_path / "run").model.links.names
