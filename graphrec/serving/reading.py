@@ -59,7 +59,8 @@ def read_additions(run: Run, given: dict[str, Table | None], reading: dict[str, 
         notice(f"Dropped {count:,} {reason}.")
     for warning in labels.warnings:
         notice(f"Warning: {warning}")
-    return Additions(tables, graph, labels, _held(past, *events.edge_index, events.time))
+    user, item = events.edge_index
+    return Additions(tables, graph, labels, _held(past, user, item, events.time))
 
 
 def _leave_out(tables: Tables, items: list[str]) -> None:

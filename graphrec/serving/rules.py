@@ -112,7 +112,8 @@ class Selection:
                 )
             # The last row is empty, and stands for every user without rows.
             size = len(self.users) + 1, len(self.shared)
-            self.own = Adjacency(*(torch.tensor(side[item >= 0]) for side in (user, item)), size)
+            user, item = (torch.tensor(side[item >= 0]) for side in (user, item))
+            self.own = Adjacency(user, item, size)
 
     def for_anyone(self) -> Tensor:
         """Which items are named for at least one user."""
