@@ -109,7 +109,8 @@ def time_effects(recommender: "Recommender") -> str | None:
     figure, names = Figure((WIDTH, 2.3 * rows)), ["any earlier event", *relations.names]
     ticks = {name: math.log2(minutes) for name, minutes in MINUTES.items()}
     for place, number in enumerate(shown):
-        axes = figure.add_subplot(rows, columns, place + 1)
+        # One scale for all, or the noise of a level curve would fill its panel.
+        axes = figure.add_subplot(rows, columns, place + 1, sharey=next(iter(figure.axes), None))
         behind = axes.twinx()
         behind.bar(range(SLOTS), counts[number].numpy(), 0.92, align="edge", color=GREY)
         behind.set_axis_off()
@@ -120,7 +121,7 @@ def time_effects(recommender: "Recommender") -> str | None:
             list(ticks.values()), [name.replace(" ", "\n") for name in ticks], fontsize=8
         )
         axes.set_xlim(int(used.min()), int(used.max()) + 1)
-        axes.update_datalim([(0, 0)], updatex=False)  # Or a level curve's noise fills the panel.
+        axes.axhline(0, color="#555e69", linewidth=0.6)
         axes.set_ylabel(label if place % columns == 0 else "")
     return _embed(figure)
 

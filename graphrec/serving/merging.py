@@ -13,7 +13,7 @@ from torch_geometric.data.storage import BaseStorage
 from graphrec.data import INTERACTS, Relations
 from graphrec.data.events import columns_of
 from graphrec.data.labels import COLUMN, Labels
-from graphrec.data.schema import EdgeType, attribute_type, link_types
+from graphrec.data.schema import FROM_EVENTS, EdgeType, attribute_type, link_types
 from graphrec.data.subgraphs import with_events
 from graphrec.errors import GraphrecError
 from graphrec.io.attributes import attribute_name
@@ -60,7 +60,17 @@ def _add_events(graph: HeteroData, added: Additions) -> HeteroData:
         second = theirs[name] if name in theirs else _blank(name, like, int(fresh.sum()))
         columns[name] = torch.cat([first, second.to(like.dtype)])
     edge_index = torch.cat([old.edge_index, new.edge_index[:, fresh]], dim=1)
-    return with_events(graph, edge_index, torch.cat([old.time, new.time[fresh]]), columns)
+    return set_events(graph, edge_index, torch.cat([old.time, new.time[fresh]]), columns)
+
+
+def set_events(
+    graph: HeteroData, edge_index: Tensor, time: Tensor, columns: dict[str, Tensor]
+) -> HeteroData:
+    """A run cannot make again what ``fit(transform=)`` derived from its events, so that stays."""
+    out = with_events(graph, edge_index, time, columns)
+    for edge_type in set(FROM_EVENTS).intersection(graph.edge_types):
+        out[edge_type].update(graph[edge_type].to_dict())
+    return out
 
 
 def _set_values(graph: HeteroData, edge_type: EdgeType, added: Additions, listed: Tensor) -> None:

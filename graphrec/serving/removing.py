@@ -10,12 +10,12 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from graphrec.data import INTERACTS
+from graphrec.data.events import columns_of
 from graphrec.data.labels import Labels
-from graphrec.data.subgraphs import with_events
 from graphrec.errors import GraphrecError
 from graphrec.io.cells import BIN_NAME
 from graphrec.serving.ids import REMOVED
-from graphrec.serving.merging import ENDS, keep_edges, tensors_of
+from graphrec.serving.merging import ENDS, keep_edges, set_events, tensors_of
 
 
 def without(
@@ -44,7 +44,9 @@ def without(
         labels = replace(labels, titles=list(compress(labels.titles, flags)))
     else:
         ids |= _without_own_values(graph, out, labels)
-    return with_events(out, events.edge_index, events.time), replace(labels, ids=ids)
+    return set_events(out, events.edge_index, events.time, columns_of(out)), replace(
+        labels, ids=ids
+    )
 
 
 def forget(labels: Labels, kind: str, ids: list[str]) -> Labels:

@@ -13,11 +13,13 @@ from hypothesis import given
 import graphrec
 from graphrec import GraphrecError
 from graphrec.data import INTERACTS, Events
+from graphrec.data.schema import CO_OCCURS
 from graphrec.models import MODELS, Model
 from graphrec.models.base import dot, embedding, lookup, lookup_or_zero
 from graphrec.runs.folder import holding
 from graphrec.serving import changes
 from graphrec.serving.reading import _held
+from graphrec.transforms import CoOccurrence
 from tests.helpers import edge_index, graph_of, logs, pairs_of, rows_of
 
 FIRST, SECOND, THIRD = "000100", "000107", "000114"  # Items of the example shop.
@@ -310,3 +312,11 @@ def test_a_user_s_row_replaces_their_values(log):
         (mover, "North"),
         (mover, "West"),
     }
+
+
+def test_edges_that_a_transform_made_stay(log):
+    run = graphrec.fit(log[:-100], "pop", transform=CoOccurrence(), progress=False)
+    changed = run.update(log).remove(items=run.items[0])
+    before, after = (pairs_of(r.run.split.graph, CO_OCCURS) for r in (run, changed))
+    assert after == [(head - 1, tail - 1) for head, tail in before if head and tail]
+    assert after
