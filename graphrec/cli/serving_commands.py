@@ -14,10 +14,10 @@ from graphrec.cli.serving_arguments import TABLES
 from graphrec.cli.summary import print_backtest, print_metrics
 from graphrec.errors import GraphrecError, printable
 from graphrec.experiments import updating
-from graphrec.io import files
 from graphrec.options.data import READING
 from graphrec.runs.run import REPORT
 from graphrec.serving.export import write_csv, write_frames, write_json
+from graphrec.serving.rules import id_or_file
 
 MAX_REASONS = 2000  # Rows of a table that get a reason; each costs a pass through the model.
 
@@ -83,7 +83,7 @@ def recommend(
         raise GraphrecError("--relation needs --related.")
     else:
         for name in query.keys() & {"allow", "block"}:
-            query[name] = [_id_or_file(word, recommender) for word in query[name]]
+            query[name] = [id_or_file(word, recommender.labels) for word in query[name]]
         rows = len(query.get("user", [None])) * min(query.get("top", 10), len(recommender.items))
         reasons = out is None and format == "table" and rows <= MAX_REASONS
         frames = recommender.recommend_batches(reasons=reasons, **query)
@@ -115,9 +115,3 @@ def explain(
 def _check_who(query: dict[str, Any], flags: str) -> None:
     if not query.keys() & {"user", "history", "basket", "everyone", "related"}:
         raise GraphrecError(f"Say whom it is for, with one of {flags}.")
-
-
-def _id_or_file(word: str, recommender: graphrec.Recommender) -> str | Path:
-    """A word that is no item, and is named as tables are, is a file of (user, item) rows."""
-    is_item = word in recommender.labels.index["item"]
-    return Path(word) if not is_item and files.kind_of(Path(word)) in files.TABLES else word

@@ -18,6 +18,8 @@ REMOVED = "removed item"  # The key in ``Labels.filtered`` of the items that ``r
 
 
 def listed(ids: Any) -> list[Any]:
+    if isinstance(ids, pd.DataFrame):  # Its column names would pass for ids.
+        raise GraphrecError("A DataFrame stands where ids should be. Give one of its columns.")
     return list(ids) if pd.api.types.is_list_like(ids) else [ids]
 
 

@@ -118,7 +118,7 @@ class Recommender:
             allow, allow_categories: Recommend only items that either names.
             block, block_categories: Never recommend these. A category may also be another
                 attribute's value, as in ``brand=Acme``. For one user alone, ``allow`` and ``block``
-                take (user, item) rows: a DataFrame, a file's ``Path``, tuples, or a dict of lists.
+                take (user, item) rows: a DataFrame, a file's path, tuples, or a dict of lists.
             unknown: For an id that the run lacks: ``error``; ``skip`` it; or ``popular``, which
                 skips an item, and gives a user the list of an empty history.
             reasons: Add a ``reason`` column with each score's largest cause.

@@ -18,6 +18,7 @@ from graphrec.data.schema import attribute_edges, attribute_types, category_of
 from graphrec.errors import GraphrecError, suggest
 from graphrec.io.cells import as_id, as_ids
 from graphrec.io.columns import ITEM, USER, plain
+from graphrec.io.files import TABLES, kind_of
 from graphrec.io.sources import Source, Table
 from graphrec.io.tables import Tables
 from graphrec.loader.grid import ScoreGrid
@@ -157,10 +158,18 @@ def _category(graph: HeteroData) -> str:
     return kind
 
 
+def id_or_file(word: str, labels: Labels) -> str | Path:
+    """A word that is no item, and is named as tables are, is a file of (user, item) rows."""
+    is_file = word not in labels.index["item"] and kind_of(Path(word)) in TABLES
+    return Path(word) if is_file else word
+
+
 def _sorted_out(entries: Any, run: Run) -> tuple[list[Any], list[pd.DataFrame]]:
     """The bare ids among ``entries``, and the rest as tables of ``user`` and ``item``."""
     if entries is None:
         entries = []
+    elif isinstance(entries, str):
+        entries = id_or_file(entries, run.labels)
     elif isinstance(entries, Mapping):
         rows = [(user, item) for user, items in entries.items() for item in listed(items)]
         entries = [pd.DataFrame(rows, columns=["user", "item"], dtype=object)]

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -315,7 +316,9 @@ def test_a_user_s_row_replaces_their_values(log):
 
 
 def test_edges_that_a_transform_made_stay(log):
-    run = graphrec.fit(log[:-100], "pop", transform=CoOccurrence(), progress=False)
+    run = graphrec.fit(log[:-100], "pop", progress=False)
+    split = run.run.split.transformed(CoOccurrence())
+    run = graphrec.Recommender(replace(run.run, split=split), run.device)
     changed = run.update(log).remove(items=run.items[0])
     before, after = (pairs_of(r.run.split.graph, CO_OCCURS) for r in (run, changed))
     assert after == [(head - 1, tail - 1) for head, tail in before if head and tail]

@@ -71,6 +71,7 @@ def test_evaluating_repeats_the_metrics_and_leaves_serving_alone(run):
         ({"user": "nobody"}, "user 'nobody' is not in this run. For a new user"),
         ({"history": ["P001", "x"]}, "item 'x' is not in this run"),
         ({"history": ["P001", ("P002", 5)]}, "every item of the history, or with none"),
+        ({"basket": pd.DataFrame({"item": ["P001"]}), "unknown": "skip"}, "one of its columns"),
         ({}, "either a user or a history"),
         ({"user": "C002", "top": 0}, "at least 1"),
         ({"user": "C002", "at": "01/02/2024"}, "Write times as"),

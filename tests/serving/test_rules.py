@@ -73,7 +73,7 @@ def test_rows_allow_and_block_for_one_user(run, ranked, form, tmp_path):
     pairs = [(user, item) for user, items in own.items() for item in items]
     frame = pd.DataFrame(pairs, columns=["Customer ID", "sku"]).iloc[:, ::-1]
     frame.to_csv(tmp_path / "rows.csv", index=False)
-    rows = {"frame": frame, "file": tmp_path / "rows.csv", "tuples": pairs, "dict": own}[form]
+    rows = {"frame": frame, "file": f"{tmp_path}/rows.csv", "tuples": pairs, "dict": own}[form]
     every = {"candidates": run.items, "top": 999}
     assert lists(run.recommend(USERS, block=rows, **every)) == {
         user: [item for item in items if item not in own.get(user, ())]
