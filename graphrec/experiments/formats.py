@@ -6,7 +6,6 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import pandas as pd
-from rich.cells import cell_len
 
 from graphrec.errors import printable
 from graphrec.serving.export import as_cells
@@ -39,18 +38,14 @@ class Table(NamedTuple):
 
 
 def terminal(table: Table) -> str:
-    header, *rows = _aligned(_frame(table, printable, {}))
-    rule = ["-" * cell_len(cell) for cell in header]
-    lines = ["  ".join(row).rstrip() for row in (header, rule, *rows)]
-    return _text([printable(table.title), *lines, "", *map(printable, table.notes)])
+    body = _grid(_frame(table, printable, {}), "simple")
+    return _text([printable(table.title), body, "", *map(printable, table.notes)])
 
 
 def markdown(table: Table) -> str:
-    header, *rows = _aligned(_frame(table, _markdown_text, MARKDOWN_PLACES))
-    rule = ["-" * cell_len(cell) for cell in header]
-    lines = [f"| {' | '.join(row)} |" for row in (header, rule, *rows)]
+    body = _grid(_frame(table, _markdown_text, MARKDOWN_PLACES), "pipe")
     notes = map(_markdown_text, [*_legend(table, "in italics"), *table.notes])
-    return _text([_markdown_text(table.title), "", *lines, "", *notes])
+    return _text([_markdown_text(table.title), "", body, "", *notes])
 
 
 def latex(table: Table) -> str:
@@ -92,13 +87,9 @@ def _legend(table: Table, second: str) -> list[str]:
     return ["The best mean is in bold."] if table.places else []
 
 
-def _aligned(frame: pd.DataFrame) -> list[list[str]]:
-    rows = [list(frame.columns), *frame.to_numpy().tolist()]
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    return [
-        [cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
-        for row in rows
-    ]
+def _grid(frame: pd.DataFrame, style: str) -> str:
+    """The cells as they are: a label such as ``007`` is no number."""
+    return frame.to_markdown(index=False, tablefmt=style, disable_numparse=True)
 
 
 def _markdown_text(text: str) -> str:

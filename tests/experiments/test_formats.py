@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import pytest
+from rich.cells import cell_len
 
 import graphrec
 
@@ -36,6 +37,14 @@ def test_latex_marks_them_too_and_parts_the_rankings(result):
     assert column(text, "&", 2) == [*full, "0.5000", "0.5000", r"\textbf{0.6000*}", "0.5000"]
     assert column(text, "&", 0) == ["full"] * 4 + [r"\midrule sampled"] + ["sampled"] * 3
     assert "the second underlined" in text
+
+
+def test_labels_are_no_numbers_and_wide_ones_line_up(shop):
+    result = graphrec.compare(shop, {"007": "pop", "1e3": "pop"}, seeds=1, progress=False)
+    assert [line.split()[1] for line in result.render().splitlines()[3:5]] == ["007", "1e3"]
+    result = graphrec.compare(shop, {"人気の商品": "pop", "pop": "pop"}, seeds=1, progress=False)
+    rows = [line for line in result.render("markdown").splitlines() if line.startswith("|")]
+    assert len(set(map(cell_len, rows))) == 1
 
 
 def test_the_terminal_has_no_markup(result):
