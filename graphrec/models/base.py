@@ -144,7 +144,11 @@ class Model(torch.nn.Module):
 
     def catalogue(self) -> Tensor | None:
         """What :meth:`freeze` encoded, unless a gradient is wanted or a weight has changed."""
-        if self._frozen is None or torch.is_grad_enabled() or torch.compiler.is_compiling():
+        if torch.compiler.is_compiling():
+            return None
+        if torch.is_grad_enabled():  # A fused optimizer's step leaves no trace in the versions.
+            self._frozen = None
+        if self._frozen is None:
             return None
         vectors, versions = self._frozen
         return vectors if versions == self._versions() else None
