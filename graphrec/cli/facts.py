@@ -15,6 +15,11 @@ COLUMN_FIELDS = ("table", "name", "role", "note")
 def print_facts(facts: dict[str, Any]) -> None:
     first, last = (np.datetime64(facts[key], "s") for key in ("first_time", "last_time"))
     rows = [[key, f"{facts[key]:,}"] for key in ("users", "items", "events")]
+    rows += [[f"of kind {kind}", f"{count:,}"] for kind, count in facts["kinds"].items()]
+    if facts["returns"]:
+        rows.append(["returns and cancellations", f"{facts['returns']:,}"])
+    if facts["targets"] < facts["events"]:
+        rows.append(["events to predict", f"{facts['targets']:,}"])
     rows += [
         ["times", f"{first} to {last} UTC" if facts["timed"] else "none, only an order"],
         ["tied events", f"{facts['tied_share']:.1%} (--ties {facts['ties']})"],
@@ -23,7 +28,9 @@ def print_facts(facts: dict[str, Any]) -> None:
     ]
     rows += [[edge_type, f"{count:,} edges"] for edge_type, count in facts["edges"].items()]
     rows += [["dropped", f"{count:,} {reason}"] for reason, count in facts["dropped"].items()]
-    print_table(facts["name"] + " (synthetic)" * (facts["name"] == "demo"), ["", ""], rows)
+    print_table(
+        facts["name"] + " (synthetic)" * (facts["name"] in ("demo", "demo-signals")), ["", ""], rows
+    )
     if facts["columns"]:
         rows = [
             [*(column[key] for key in COLUMN_FIELDS), ", ".join(column["examples"])]

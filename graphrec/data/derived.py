@@ -13,7 +13,7 @@ from graphrec.errors import GraphrecError
 Transform = Callable[[HeteroData], HeteroData]
 
 #: What a split has settled, and so no transform may change.
-SETTLED = ("ties", "timed", "basket_gap", "now", "negatives")
+SETTLED = ("ties", "timed", "basket_gap", "now", "negatives", "event_kinds", "usual_kind")
 
 
 def derive(graph: HeteroData, train_graph: HeteroData, transform: Transform) -> HeteroData:

@@ -9,6 +9,7 @@ from torch_geometric.data import HeteroData
 from graphrec.data.baskets import line_gap
 from graphrec.data.events import Events, event_order
 from graphrec.data.holdout import by_last, by_time, edge_parts, fills, time_cuts
+from graphrec.data.kinds import MAX_KINDS, target_mask
 from graphrec.data.schema import INTERACTS, TRAIN, holdout_of, ties_of, timed_types
 from graphrec.data.subgraphs import select_events
 from graphrec.errors import GraphrecError
@@ -71,13 +72,13 @@ class Division:
     def _fall_back(self, source: HeteroData, may_shuffle: bool) -> None:
         """Gives up a split by time that leaves a part with no event that has a history."""
         events, parts = Events.of(self.graph), self.graph[INTERACTS].split
-        if fills(parts[events.depth > 0]):
+        if fills(parts, events.is_target & (events.depth > 0)):
             return
-        if fills(by_last(events)):
+        if _fills_by_last(events):
             self.notes.append(f"{TOO_SHORT} Each user's last events are held out instead.")
-        elif fills(parts):
+        elif fills(parts, events.is_target):
             return
-        elif may_shuffle and fills(by_last(Events.of(source, baskets=False))):
+        elif may_shuffle and _fills_by_last(Events.of(source, baskets=False)):
             self.graph = in_order(source, "shuffle")
             self.notes = [
                 f"{TOO_SHORT} Events at one time take a random order instead, and each user's "
@@ -98,7 +99,7 @@ class Division:
             )
         if hasattr(source, "negatives"):
             row = (events.split != TRAIN).cumsum(0) - 1
-            self.negatives = source.negatives[row[order][part != TRAIN]]
+            self.negatives = source.negatives[row[order][(part != TRAIN) & target_mask(self.graph)]]
 
 
 def in_order(graph: HeteroData, ties: str) -> HeteroData:
@@ -110,6 +111,8 @@ def in_order(graph: HeteroData, ties: str) -> HeteroData:
     elif ties == "together":  # A hash, so that the order of a file's rows changes nothing.
         tiebreak = (item + 1) * ((user * 7919 + time) % 1_000_003 + 104_729) * 7_919 % 1_000_033
         tiebreak = tiebreak * graph["item"].num_nodes + item
+        if "event" in graph[INTERACTS]:
+            tiebreak = tiebreak * (MAX_KINDS + 1) + graph[INTERACTS].event
     ordered = select_events(graph, event_order(user, time, tiebreak))
     ordered.ties = ties
     return ordered
@@ -118,19 +121,24 @@ def in_order(graph: HeteroData, ties: str) -> HeteroData:
 def why_unfilled(graph: HeteroData, protocol: Protocol) -> str:
     """Says why a part is empty, and names only options that would fill it."""
     events = Events.of(graph)
+    what = "events" if events.is_target.all() else "target events"
     if protocol.split == "time":
-        found = "The events have too few distinct times to hold out the latest."
+        found = f"The {what} have too few distinct times to hold out the latest."
     else:
         apart = " at different times" if protocol.ties == "together" else ""
-        found = f"No user has three events{apart}, so none can be held out."
+        found = f"No user has three {what}{apart}, so none can be held out."
     last = "--split last" + (" without --test-from" if protocol.test_from else "")
-    if fills(by_last(events)):
+    if _fills_by_last(events):
         return f"{found} Use {last}."
-    if events.timed and fills(by_time(events, time_cuts(events))):
+    if events.timed and fills(by_time(events, time_cuts(events)), events.is_target):
         return f"{found} {'Leave --test-from out' if protocol.test_from else 'Use --split time'}."
-    if fills(by_last(Events.of(graph, baskets=False))):
+    if _fills_by_last(Events.of(graph, baskets=False)):
         return f"{found} Use {last} with --ties shuffle, or --ties input if the rows are in order."
-    return f"{found} A longer log is needed, in which some users have three events or more."
+    return f"{found} A longer log is needed, in which some users have three {what} or more."
+
+
+def _fills_by_last(events: Events) -> bool:
+    return fills(by_last(events), events.is_target)
 
 
 def protocol_generator() -> torch.Generator:

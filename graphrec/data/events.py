@@ -8,11 +8,14 @@ import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
-from graphrec.data.adjacency import counts_to_ptr, ranges
+from graphrec.data.adjacency import Adjacency, counts_to_ptr, ranges
 from graphrec.data.baskets import joins_previous
 from graphrec.data.queries import Queries
-from graphrec.data.schema import INTERACTS, edges_of, ties_of
+from graphrec.data.schema import INTERACTS, ROLE, SEEN, TARGET, edges_of, ties_of
 from graphrec.data.statistics import gap_range, repeat_share
+
+RIVALS = 20
+MIN_BROWSING = 0.1  # The share of events that are of no target kind, from which there are rivals.
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,48 @@ class Events:
         """The most events that a user has."""
         return int(self.ptr.diff().max())
 
+    @property
+    def is_target(self) -> Tensor:
+        """Whether each event is one to predict and to count. All are history."""
+        return self._has_role(TARGET)
+
+    @property
+    def is_seen(self) -> Tensor:
+        """Whether each event makes its item a seen one: it is of a target kind."""
+        return self._has_role(SEEN)
+
+    def _has_role(self, least: int) -> Tensor:
+        if ROLE not in self.columns:
+            return torch.ones_like(self.user, dtype=torch.bool)
+        return self.columns[ROLE] >= least
+
+    def targets(self) -> "Events":
+        """The store of the target events alone."""
+        if ROLE not in self.columns:
+            return self
+        keep = self.is_target
+        place = counts_to_ptr(keep.long())
+        return replace(
+            self,
+            **{name: getattr(self, name)[keep] for name in ("user", "item", "time")},
+            ptr=place[self.ptr],
+            start=place[self.start[keep]],
+            columns={name: column[keep] for name, column in self.columns.items() if name != ROLE},
+        )
+
+    def num_rivals(self) -> int:
+        """How many of a query's latest items compete with its target, beside drawn negatives.
+
+        Where users view much and buy little, the hard choice is among the items that they viewed,
+        and a draw from the catalogue all but never holds one.
+        """
+        return RIVALS if (~self.is_seen).sum() > MIN_BROWSING * len(self) else 0
+
+    def seen_by_user(self) -> Adjacency:
+        """Each user's seen items."""
+        keep = self.is_seen if ROLE in self.columns else slice(None)
+        return Adjacency(self.user[keep], self.item[keep], (len(self.ptr) - 1, self.num_items))
+
     def queries(self, index: Tensor, length: int) -> Queries:
         """The queries that the events at ``index`` answer."""
         start = self.start[index]
@@ -107,8 +152,11 @@ class Events:
         return low
 
     def seen(self, user: Tensor, end: Tensor) -> tuple[Tensor, Tensor]:
-        """All items at each user's positions below ``end``, as (place in ``user``, item)."""
+        """The seen items at each user's positions below ``end``, as (place in ``user``, item)."""
         row, position = ranges(self.ptr[user], end)
+        if ROLE in self.columns:
+            keep = self.columns[ROLE][position] >= SEEN
+            row, position = row[keep], position[keep]
         return row, self.item.index_select(0, position)
 
     def tied(self) -> Tensor:
@@ -130,8 +178,8 @@ class Events:
         return users[order[:count]].tolist()
 
     def repeat_share(self) -> float:
-        """The share of events that are repeats, but for duplicate rows and outlying users."""
-        return repeat_share(self)
+        """The share of targets that are repeats, but for duplicate rows and outlying users."""
+        return repeat_share(self.targets())
 
 
 def columns_of(graph: HeteroData) -> dict[str, Tensor]:

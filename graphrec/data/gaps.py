@@ -45,6 +45,17 @@ def _gaps(events: Events, event: Tensor, token: Tensor, wanted: Adjacency) -> Te
     return (events.time - events.time[latest])[latest >= 0]
 
 
+def own_gaps(events: Events) -> tuple[Tensor, Tensor]:
+    """The events after which their user had the item as a target, and the seconds to the first."""
+    pair, order = (events.user * events.num_items + events.item).sort(stable=True)
+    place = torch.arange(1, len(order) + 1)
+    targets = events.is_target[order].nonzero().squeeze(1)
+    following = targets[torch.searchsorted(targets, place).clamp(max=len(targets) - 1)]
+    target = order[following]
+    found = (pair[following] == pair) & (events.start[target] > order)
+    return order[found], (events.time[target] - events.time[order])[found]
+
+
 def gap_histogram(seconds: Tensor, slots: int) -> Tensor:
     """Counts of gaps in KDA's slots (Eq. 20): slot ``x`` starts at ``2**x`` minutes."""
     starts = 60 * 2 ** torch.arange(1, min(slots, 48))

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
+from graphrec.data.adjacency import counts_to_ptr
 from graphrec.data.events import Events
 from graphrec.data.schema import INTERACTS, TEST, TRAIN, VALID, EdgeType
 from graphrec.data.statistics import usual_events
@@ -20,15 +21,20 @@ MAX_VALID_SHARE = 0.2  # Of the events before --test-from.
 
 
 def by_last(events: Events) -> Tensor:
-    """Each user's last basket tests and the one before validates, if a third is left to train."""
-    basket = (events.start == torch.arange(len(events))).cumsum(0)
-    last = basket[events.ptr[events.user + 1] - 1]
-    enough = last - basket[events.ptr[events.user]] >= 2
+    """Each user's last basket tests and the one before validates, if a third is left to train.
+
+    Only baskets with a target count. Any other goes with the one before it.
+    """
+    opens = torch.zeros_like(events.start).index_fill_(0, events.start[events.is_target], 1)
+    before = counts_to_ptr(opens)  # The baskets that open before each position.
+    basket, last = before[1:], before[events.ptr[events.user + 1]]
+    enough = last - before[events.ptr[events.user]] >= 3
     return ((TEST - (last - basket)).clamp(min=TRAIN) * enough).to(torch.int8)
 
 
 def time_cuts(events: Events, test_from: str | None = None) -> Tensor:
-    """The last time that trains, and the last that validates."""
+    """The last time that trains, and the last that validates. The targets set them."""
+    events = events.targets()
     times = events.time[usual_events(events)].sort().values
     if not len(times):
         return times.new_zeros(2)
@@ -66,8 +72,9 @@ def edge_parts(graph: HeteroData, edge_type: EdgeType, cuts: Tensor | None) -> T
     return parts.to(torch.int8)
 
 
-def fills(parts: Tensor) -> bool:
-    """Whether every part has an event."""
+def fills(parts: Tensor, counted: Tensor) -> bool:
+    """Whether every part has one of the ``counted`` events."""
+    parts = parts[counted]
     return all((parts == part).any() for part in (TRAIN, VALID, TEST))
 
 

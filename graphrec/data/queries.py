@@ -62,7 +62,7 @@ class Queries:
         """``[B]``: running counts may hold only the events that are strictly before this."""
         return self.time + 1 if self.counts_ties else self.time
 
-    def column(self, name: str, fill: float = 0) -> Tensor:
+    def column(self, name: str, fill: float = 0, dtype: torch.dtype | None = None) -> Tensor:
         """``[B, L, *]``: a column of the history's events, such as ``rating``.
 
         Padding has ``fill``, and so has an event with no value, such as an item of a basket.
@@ -71,7 +71,7 @@ class Queries:
             found = ", ".join(self.columns) or "none"
             raise GraphrecError(f"The events have no column {name} (found: {found}).")
         position = torch.full_like(self.history, -1) if self.position is None else self.position
-        values = self.columns[name][position.clamp(min=0)]
+        values = self.columns[name][position.clamp(min=0)].to(dtype=dtype)
         known = (self.mask & (position >= 0)).view(*position.shape, *[1] * (values.dim() - 2))
         return values.masked_fill(~known | values.isnan(), fill)
 

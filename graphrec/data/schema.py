@@ -21,10 +21,24 @@ CO_OCCURS: EdgeType = ("item", "co_occurs", "item")
 FROM_EVENTS = (FOLLOWED_BY, CO_OCCURS)
 
 #: What a graph may say about itself. ``graph[name]`` would give that, and not a node type.
-SETTINGS = ("ties", "holdout", "timed", "basket_gap", "now", "negatives", "left_out")
+SETTINGS: tuple[str, ...] = (
+    "ties",
+    "holdout",
+    "timed",
+    "basket_gap",
+    "now",
+    "negatives",
+    "left_out",
+)
+SETTINGS += ("event_kinds", "usual_kind")
 
 #: Values of the events' ``split`` attribute.
 TRAIN, VALID, TEST = 0, 1, 2
+
+#: The column that a split gives the events if some are no targets, and its values. A ``SEEN``
+#: event is of a target kind, but has a negative quantity or too low a rating.
+ROLE = "event_role"
+HISTORY, SEEN, TARGET = 0, 1, 2
 
 
 def attribute_type(name: str, owner: str = "item") -> EdgeType:
@@ -66,7 +80,7 @@ def extras(graph: HeteroData) -> list[str]:
         for store in stores
         for name, value in store.items()
         if isinstance(value, Tensor)
-        and name not in ("edge_index", "time", "split", "basket", "negatives", "n_id")
+        and name not in ("edge_index", "time", "split", "basket", ROLE, "negatives", "n_id")
     ]
     for edge_type in graph.edge_types:
         if edge_type == attribute_type(edge_type[2], "user"):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
-from graphrec.data.adjacency import Adjacency, uniform_below
+from graphrec.data.adjacency import uniform_below
 from graphrec.data.derived import Transform, derive
 from graphrec.data.division import (
     PROTOCOL_SEED,
@@ -18,8 +18,25 @@ from graphrec.data.division import (
 )
 from graphrec.data.events import Events
 from graphrec.data.holdout import fills, shown
+from graphrec.data.kinds import (
+    check_targets,
+    commonest_target,
+    describe_targets,
+    kinds_of,
+    target_mask,
+    with_roles,
+)
 from graphrec.data.leaks import check_leaks
-from graphrec.data.schema import FROM_EVENTS, INTERACTS, TEST, TRAIN, VALID, essentials, timed_types
+from graphrec.data.schema import (
+    FROM_EVENTS,
+    INTERACTS,
+    ROLE,
+    TEST,
+    TRAIN,
+    VALID,
+    essentials,
+    timed_types,
+)
 from graphrec.data.statistics import latest_time
 from graphrec.data.subgraphs import underived, up_to, with_events
 from graphrec.errors import GraphrecError
@@ -79,13 +96,20 @@ class Split:
             "fit(transform=)."
             for _, name, _ in filter(graph.edge_types.__contains__, FROM_EVENTS)
         ]
+        check_targets(graph, protocol)
+        if ROLE in graph[INTERACTS]:  # An earlier split's, whose targets the negatives are for.
+            del graph[INTERACTS][ROLE], graph.negatives
+        graph = with_roles(graph, protocol)
+        notes += describe_targets(graph, protocol)
         division = Division.of(underived(graph), protocol)
         ordered, negatives, events = division.graph, division.negatives, Events.of(division.graph)
         notes += division.notes + _record_now(ordered, events)
+        if kinds_of(ordered):
+            ordered.usual_kind = commonest_target(ordered)
         if negatives is not None and "eval_negatives" in protocol.model_fields_set:
             negatives = negatives if negatives.size(1) == protocol.eval_negatives else None
         if negatives is None:
-            held_out = ordered[INTERACTS].split != TRAIN
+            held_out = (ordered[INTERACTS].split != TRAIN) & events.is_target
             negatives = _untouched(events, events.user[held_out], protocol.eval_negatives)
         ordered.negatives = negatives
 
@@ -105,6 +129,7 @@ class Split:
     @classmethod
     def whole(cls, graph: HeteroData, protocol: Protocol) -> "Split":
         """A split that holds nothing out, under a settled ``protocol``. Ties keep their order."""
+        graph = with_roles(graph, protocol)
         ordered = in_order(graph, "together" if protocol.ties == "together" else "input")
         ordered.ties = protocol.ties
         for edge_type in timed_types(ordered):
@@ -118,7 +143,7 @@ class Split:
     def restore(cls, graph: HeteroData, protocol: Protocol) -> "Split":
         """Rebuilds a split from its own ``graph`` and ``protocol``."""
         part = graph[INTERACTS].split
-        held_out = (part != TRAIN).nonzero().squeeze(1)
+        held_out = ((part != TRAIN) & target_mask(graph)).nonzero().squeeze(1)
         valid, test = (
             HeldOut(held_out[rows], graph.negatives, rows.nonzero().squeeze(1))
             for rows in (part[held_out] == VALID, part[held_out] == TEST)
@@ -144,12 +169,14 @@ class Split:
         for tensor in (events.user, events.item, events.time, events.start, self.graph.negatives):
             digest.update(tensor.contiguous().numpy().data)
         digest.update(self.graph[INTERACTS].split.numpy().data)
+        if ROLE in events.columns:
+            digest.update(events.columns[ROLE].numpy().data)
         return digest.hexdigest()[:16]
 
 
 def check_held_out(split: Split) -> None:
     """Refuses a split with an empty part, and names only options that would fill it."""
-    if not fills(split.graph[INTERACTS].split):
+    if not fills(split.graph[INTERACTS].split, split.events.is_target):
         raise GraphrecError(why_unfilled(split.graph, split.protocol))
 
 
@@ -172,8 +199,8 @@ def _record_now(graph: HeteroData, events: Events) -> list[str]:
 
 
 def _untouched(events: Events, users: Tensor, count: int) -> Tensor:
-    """For each user, ``count`` distinct items that they never touched, by Floyd's algorithm."""
-    touched = Adjacency(events.user, events.item, (len(events.ptr) - 1, events.num_items))
+    """For each user, ``count`` distinct items that they have never seen, by Floyd's algorithm."""
+    touched = events.seen_by_user()
     count, generator = min(count, events.num_items), protocol_generator()
     out = torch.empty(len(users), count, dtype=torch.int32)
     for chunk, target in zip(users.split(4096), out.split(4096), strict=True):

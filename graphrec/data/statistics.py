@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from graphrec.data.schema import ROLE, TARGET
+
 if TYPE_CHECKING:
     from graphrec.data.events import Events
 
@@ -45,7 +47,7 @@ def usual_times(events: "Events") -> Tensor:
 
 def usual_events(events: "Events") -> Tensor:
     """False for stray times, duplicate rows, and a bot's events beyond a busy user's number."""
-    usual = usual_times(events) & ~_seen_before(events)[0]
+    usual = usual_times(events) & ~_seen_before(events, _sort_of(events))[0]
     user = events.user[usual]
     counts = user.bincount(minlength=len(events.ptr) - 1)
     active = counts[counts > 0]
@@ -105,9 +107,23 @@ def _last_usual(times: np.ndarray, counts: np.ndarray, doubtful: int, least: int
     return int(times[wide.argmax()] if wide.any() else times[-1])
 
 
-def _seen_before(events: "Events") -> tuple[Tensor, Tensor]:
-    """Whether each event's user had its item in the same basket or second, or else earlier."""
-    pair, order = (events.user * events.num_items + events.item).sort(stable=True)
+def _sort_of(events: "Events") -> Tensor | None:
+    """What tells a view from a purchase, and a purchase from its return, where anything does."""
+    kind, role = (events.columns.get(name) for name in ("event", ROLE))
+    if kind is None:
+        return role
+    return (kind.long() + 1) * (TARGET + 1) + (0 if role is None else role)
+
+
+def _seen_before(events: "Events", sort: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """Whether each event's user had its item in the same basket or second, or else earlier.
+
+    With ``sort``, only events that agree in it are compared.
+    """
+    pair = events.user * events.num_items + events.item
+    if sort is not None and len(sort):
+        pair = pair * (int(sort.max()) + 1) + sort
+    pair, order = pair.sort(stable=True)
     again = (pair.diff() == 0).nonzero().squeeze(1)
     before, event = order[again], order[again + 1]
     same = (events.start[event] == events.start[before]) | (

@@ -20,6 +20,7 @@ SHELVES = {
 BRANDS = ("Alder", "Borealis", "Crête", "Dunlin", "Ember", "Fjäll")
 LINES = ("Mini", "Classic", "Pro")
 START = 1_672_531_200  # 1 January 2023
+HOUR = 3600
 
 
 class Demo(GraphDataset):
@@ -30,6 +31,8 @@ class Demo(GraphDataset):
 
     Args:
         num_users: Number of customers.
+        signals: Add views, carts and returns around the same purchases, which get ratings and
+            quantities. This is the dataset ``demo-signals``.
         **kwargs: The arguments of :class:`GraphDataset`.
     """
 
@@ -37,8 +40,9 @@ class Demo(GraphDataset):
     ties = "together"
     holdout = "time"
 
-    def __init__(self, num_users: int = 800, **kwargs: Any) -> None:
-        self.num_users = num_users
+    def __init__(self, num_users: int = 800, signals: bool = False, **kwargs: Any) -> None:
+        self.num_users, self.signals = num_users, signals
+        self.name = "demo-signals" if signals else "demo"
         super().__init__(**kwargs)
 
     def read(self) -> Tables:
@@ -85,10 +89,37 @@ class Demo(GraphDataset):
             )
             for name, table in (("also_buy", also_buy), ("also_view", also_view))
         }
+        purchases = pd.DataFrame(rows, columns=["user", "item", "time"])
         return Tables(
-            pd.DataFrame(rows, columns=["user", "item", "time"]),
+            _with_signals(purchases, items) if self.signals else purchases,
             catalogue=items.index,
             titles=items["brand"] + " " + items["category"].str.lower() + " " + items["line"],
             attributes={"category": items["category"], "brand": items["brand"]},
             links=links,
         )
+
+
+def _with_signals(purchases: pd.DataFrame, items: pd.DataFrame) -> pd.DataFrame:
+    """Customers view a few products of a category, and put one or two in the cart.
+
+    A product that is replaced within the year was rated badly, and half of those rated 1 go back.
+    """
+    rng, rows = random.Random(1), []
+    category = purchases["item"].map(items["category"])
+    shelves = {name: list(shelf.index) for name, shelf in items.groupby("category")}
+    in_order = purchases["time"].sort_values(kind="stable")
+    wait = -in_order.groupby([purchases["user"], category]).diff(-1).reindex(purchases.index)
+    for (user, item, time), name, seconds in zip(purchases.values, category, wait, strict=True):
+        others = rng.sample(shelves[name], rng.choice((1, 2, 3)))
+        for viewed in others + [item] * (rng.random() < 0.8):
+            rows.append((user, viewed, time - int(rng.uniform(50, 200) * HOUR), "view", None, None))
+        for carted in others[: rng.random() < 0.2] + [item] * (rng.random() < 0.6):
+            rows.append((user, carted, time - int(rng.uniform(0.1, 50) * HOUR), "cart", None, None))
+        is_replaced = name in SHELVES and seconds < 365 * 24 * HOUR
+        rating = rng.choice((1, 2, 3) if is_replaced else (3, 4, 4, 5, 5))
+        quantity = 1 if name in SHELVES else rng.choice((1, 1, 2, 3))
+        rows.append((user, item, time, "buy", rating, quantity))
+        if rating == 1 and rng.random() < 0.5:
+            back = time + int(rng.uniform(48, 300) * HOUR)
+            rows.append((user, item, back, "return", None, -quantity))
+    return pd.DataFrame(rows, columns=[*purchases, "event", "rating", "quantity"])

@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 from torch_geometric.data import Dataset, HeteroData
 
+from graphrec.data.kinds import named
 from graphrec.data.labels import Labels
 from graphrec.data.schema import essentials
 from graphrec.datasets.amazon import Amazon
@@ -77,7 +78,7 @@ def load_described(
         given["subset"] = given.pop("amazon_subset")
     applies = () if kind.preprocessed else FILTERS + AMAZON_OPTIONS * (kind is Amazon)
     dataset = make(**{k: v for k, v in (recipe or {}).items() if k in applies} | given)
-    return dataset.name, essentials(dataset[0]), dataset.labels
+    return dataset.name, named(essentials(dataset[0]), dataset.labels), dataset.labels
 
 
 def _refuse(given: dict[str, Any], names: Iterable[str], what: str) -> None:
@@ -91,7 +92,7 @@ def _in_memory(data: Dataset | HeteroData) -> tuple[str, HeteroData, Labels]:
         graph, labels = apply(data.transform or (lambda graph: graph), data.get(0), data.labels)
         if any(len(labels.ids[kind]) != graph[kind].num_nodes for kind in ("user", "item")):
             raise GraphrecError("A transform that drops users or items must set their n_id.")
-        return data.name, essentials(graph), labels
+        return data.name, named(essentials(graph), labels), labels
     graph = data if isinstance(data, HeteroData) else data[0]
     if not isinstance(graph, HeteroData):
         raise GraphrecError(f"The dataset must hold a HeteroData (found: {type(graph).__name__}).")
@@ -113,6 +114,8 @@ def _find(data: Any, options: DataOptions) -> "partial[GraphDataset]":
         return found
     if name.lower() == "demo":
         return partial(Demo)
+    if name.lower() == "demo-signals":
+        return partial(Demo, signals=True)
     if name.lower() in RELEASES:
         return partial(MovieLens, name=name)
     if amazon := re.fullmatch(r"amazon-(\d{4})/(.+)", name, re.IGNORECASE):
@@ -124,7 +127,8 @@ def _find(data: Any, options: DataOptions) -> "partial[GraphDataset]":
         )
     raise GraphrecError(
         f"There is no file, folder or dataset {name}.{suggest(name, ['demo', *RELEASES])} Datasets "
-        f"are demo, {', '.join(RELEASES)}, and names such as amazon-2014/Office_Products."
+        f"are demo, demo-signals, {', '.join(RELEASES)}, and names such as "
+        "amazon-2014/Office_Products."
     )
 
 
@@ -143,7 +147,7 @@ def _in_folder(folder: Path, options: DataOptions) -> "partial[GraphDataset] | N
     def is_table(path: Path) -> bool:
         return bool(parts_of(path)) if path.is_dir() else kind_of(path) in TABLES
 
-    def named(*stems: str) -> Path | None:
+    def table(*stems: str) -> Path | None:
         found = [p for p in sorted(folder.iterdir()) if stem_of(p) in stems and is_table(p)]
         if len(found) > 1:
             raise GraphrecError(
@@ -151,8 +155,8 @@ def _in_folder(folder: Path, options: DataOptions) -> "partial[GraphDataset] | N
             )
         return next(iter(found), None)
 
-    events = named("events", "interactions", folder.resolve().name.lower())
+    events = table("events", "interactions", folder.resolve().name.lower())
     if events is None and not parts_of(folder):
         return None
-    sides: dict[str, Any] = {name: named(name) for name in SIDE_TABLES}
+    sides: dict[str, Any] = {name: table(name) for name in SIDE_TABLES}
     return partial(EventTable, events or folder, **sides)

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from graphrec.data import INTERACTS, Events, Queries, Split
+from graphrec.data import Events, Queries, Split
 from graphrec.data.schema import TEST, VALID
 from graphrec.data.split import PROTOCOL_SEED, HeldOut, up_to
 from graphrec.data.statistics import usual_events
@@ -82,7 +82,19 @@ class Evaluator:
         usual = usual_events(self.split.events)[valid.index]
         keep = (usual | ~usual.any()).nonzero().squeeze(1)
         keep = keep[sample(len(keep), MAX_STOPPING_QUERIES)]
-        return HeldOut(valid.index[keep], valid.table, valid.rows[keep])
+        queries = HeldOut(valid.index[keep], valid.table, valid.rows[keep])
+        return self._with_rivals(queries) if self.split.events.num_rivals() else queries
+
+    def _with_rivals(self, held_out: HeldOut) -> HeldOut:
+        """Adds to each query's negatives its latest items that the user never goes on to take."""
+        events, negatives = self.split.events, held_out.negatives
+        queries = events.queries(held_out.index, events.num_rivals())
+        rivals = queries.history.masked_fill(~queries.mask, -1).sort().values
+        rivals[:, 1:].masked_fill_(rivals.diff() == 0, -1)
+        seen = events.seen_by_user().find(queries.user[:, None], rivals.clamp(min=0)) >= 0
+        drawn = torch.stack([(negatives == rival[:, None]).any(1) for rival in rivals.t()], dim=1)
+        table = torch.cat([negatives, rivals.masked_fill(seen | drawn, -1).int()], dim=1)
+        return HeldOut(held_out.index, table, torch.arange(len(table)))
 
     def results(self, model: Model) -> dict[str, Any]:
         """The ``protocol``, ``valid``, ``test`` and ``seconds`` of a run's ``metrics.json``."""
@@ -100,7 +112,7 @@ class Evaluator:
         test["full"] = metrics(ranks) | {f"coverage@{COVERAGE_AT}": coverage}
         test["untied"]["full"] = metrics(ranks[split.events.untied(index)])
         popularity = (
-            split.train_graph[INTERACTS].edge_index[1].bincount(minlength=self.events.num_items)
+            Events.of(split.train_graph).targets().item.bincount(minlength=self.events.num_items)
         )
         test["by_history"] = by_group(ranks, split.events.depth[index])
         test["by_popularity"] = by_group(ranks, popularity[split.events.item[index]])
@@ -115,7 +127,8 @@ class Evaluator:
                 "counts_roll_forward": protocol.split == "time",
                 "full_queries": len(index),
                 "fingerprint": split.fingerprint(),
-            },
+            }
+            | protocol.model_dump(include={"target_events", "min_rating"}, exclude_none=True),
             "valid": valid,
             "test": test,
             "seconds": {"test_full": time.perf_counter() - began},

@@ -13,9 +13,10 @@ TIE_BREAK = 1e-9
 
 
 class SimpleRules:
-    """Three scores of every item, from the events up to the time ``now``."""
+    """Three scores of every item, from the target events up to the time ``now``."""
 
     def __init__(self, events: Events, now: int) -> None:
+        events = events.targets()
         user, item = events.user.cpu().numpy(), events.item.cpu().numpy()
         days = (now - events.time.cpu().numpy()).clip(min=0) / DAY
         shape = (len(events.ptr) - 1, events.num_items)

@@ -1,5 +1,7 @@
 """Probing any model for how a related event's effect changes with its age."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
@@ -60,4 +62,23 @@ def related_lift(
     for gap in gaps.to(device):
         queries = Queries(user, time, head, gap[:, None], mask, columns=events.columns)
         lifts.append(-model(queries, candidates).diff().mean())
+    return torch.stack(lifts).cpu()
+
+
+@torch.no_grad()
+def own_lift(model: Model, events: Events, like: Tensor, gaps: Tensor, now: int) -> Tensor:
+    """How much a history of one event, in place of one with another item, lifts its item's score.
+
+    Args:
+        like: The positions of the events to try, such as those of one kind.
+        gaps: ``[S, PAIRS]`` their ages in seconds. The result ``[S]`` is the mean over each row.
+    """
+    position = like[torch.arange(PAIRS) * len(like) // PAIRS, None].to(events.user.device)
+    item = events.item[position]
+    user, time = (torch.full_like(item[:, 0], number) for number in (-1, now))
+    asked = Queries(user, time, item, item, item >= 0, position=position, columns=events.columns)
+    candidates = torch.cat([item, item.roll(PAIRS // 2, 0)], dim=1)
+    lifts = [
+        -model(replace(asked, gap=gap[:, None]), candidates).diff().mean() for gap in gaps.to(item)
+    ]
     return torch.stack(lifts).cpu()

@@ -4,6 +4,7 @@ from typing import Any
 
 from graphrec.data import Relations, Split
 from graphrec.data.gaps import gap_histogram, neighbour_gaps
+from graphrec.data.kinds import count_kinds
 from graphrec.datasets.resolve import Data, load_described
 from graphrec.experiments.settings import Settings
 from graphrec.models import Model
@@ -22,6 +23,9 @@ def inspect(
 
     ``columns`` has the ``table``, ``name``, ``role``, a ``note`` and ``examples`` of each column of
     your own tables. A column that is not used has the role ``left out``, and the note says why.
+
+    ``kinds`` counts the events of each kind, ``returns`` those that are returns or cancellations,
+    and ``targets`` those that are predicted.
 
     In ``gaps``, slot ``x`` counts the events whose latest related event came ``2**x`` to
     ``2**(x + 1)`` minutes before. Slot 0 includes shorter gaps, but not ties.
@@ -47,6 +51,7 @@ def inspect(
         "users": graph["user"].num_nodes,
         "items": graph["item"].num_nodes,
         "events": len(events),
+        **count_kinds(split.graph),
         "edges": edges,
         "dropped": labels.dropped,
         "columns": labels.columns,

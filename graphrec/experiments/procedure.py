@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from graphrec.data import Split
+from graphrec.data import INTERACTS, Split
 from graphrec.data.schema import TEST, VALID
 from graphrec.data.split import up_to
 from graphrec.datasets.base import Transform
@@ -89,12 +89,12 @@ def _backtest_and_catch_up(run: Run, refit: bool, processes: Processes, shown: P
     """The model catches up twice: with the validation events for the backtest, as if the log
     ended there, and then in the same way with the test events."""
     split, exclude_seen = run.split, bool(run.split.protocol.exclude_seen)
-    past = up_to(split.graph, VALID)
+    past, part = up_to(split.graph, VALID), split.graph[INTERACTS].split
     period = Period.after(past, split.events, split.test.index, run.model.config.horizon)
     period = period.to(processes.device)
     if refit:
         shown.restart("Catching up with the validation events, for the backtest")
-        new = len(split.valid.index)
+        new = int((part == VALID).sum())
         model = catch_up(run.model, past, new, exclude_seen, processes, shown.step)
     else:
         model = deepcopy(run.model)
@@ -104,7 +104,7 @@ def _backtest_and_catch_up(run: Run, refit: bool, processes: Processes, shown: P
     if not refit:
         return run
     shown.restart("Catching up with all events")
-    whole, new = up_to(split.graph, TEST), len(split.test.index)
+    whole, new = up_to(split.graph, TEST), int((part == TEST).sum())
     model = catch_up(model, whole, new, exclude_seen, processes, shown.step)
     metrics = run.metrics | {"measured_on": "the model before it caught up with held-out events"}
     return replace(run, model=model, tested=run.model.state_dict(), metrics=metrics)

@@ -27,7 +27,7 @@ class Batch(NamedTuple):
     barred: Tensor
     """``[B, C]``, true for a candidate that is no negative: a target, a seen item or a repeat."""
     log_q: Tensor | None
-    """``[C]`` the log chance that each shared candidate is among a batch's."""
+    """``[C]`` or ``[B, C]``: the log chance that each shared candidate is among a batch's."""
     weight: Tensor | None
     """``[N]`` each target's weight in the loss; 0 for the copies that fill a padded batch."""
 
@@ -55,6 +55,7 @@ class Loader:
     ) -> None:
         self.examples, self.events, self.config = examples, examples.events, examples.config
         self.history, self.exclude_seen, self.padded = history, exclude_seen, padded
+        self.rivals = min(self.events.num_rivals(), history)
         self.target_slots = 0
         """The targets in a padded batch of baskets: the most that any planned batch has."""
         if self.config.shared_negatives:
@@ -84,7 +85,7 @@ class Loader:
         """Each target's row of the plan, its position in the store, and its weight."""
         begin, size, _, _, given, first = plan.unbind(1)
         if not self.examples.baskets:
-            return torch.arange(len(plan), device=plan.device), begin, None
+            return torch.arange(len(plan), device=plan.device), self.examples.member(begin, 0), None
         weight = None
         if self.padded:
             filled = (size - given).cumsum(0)  # [B] targets up to and including each row.
@@ -97,7 +98,7 @@ class Loader:
         if self.examples.most_given:  # A part-filled basket is one request, whatever its size.
             even = torch.where(given > 0, self.examples.mean_size / (size - given), 1)[row]
             weight = even if weight is None else weight * even
-        return row, begin[row] + (first[row] + member) % size[row], weight
+        return row, self.examples.member(begin[row], (first[row] + member) % size[row]), weight
 
     def _queries(self, plan: Tensor) -> Queries:
         events, (begin, size, time, end, given, first) = self.events, plan.unbind(1)
@@ -107,7 +108,9 @@ class Loader:
         if self.examples.most_given:
             width = self.examples.most_given if self.padded else int(given.max())
             member = (first[:, None] + torch.arange(width, device=plan.device)) % size[:, None]
-            queries = queries.after(events.item[begin[:, None] + member], given)
+            queries = queries.after(
+                events.item[self.examples.member(begin[:, None], member)], given
+            )
         return queries.latest(self.history)
 
     def _separate(
@@ -131,12 +134,22 @@ class Loader:
         weight: Tensor | None,
         generator: torch.Generator,
     ) -> Batch:
-        """One set of candidates: the batch's targets, and uniform negatives."""
+        """One set of candidates: the batch's targets, uniform negatives, and any rivals."""
         drawn, queries = self._uniform((self.config.negatives,), generator), self._queries(plan)
-        candidates, column = distinct(torch.cat([target, drawn]), self.padded)
-        column, barred = column[: len(target)], self._barred(queries, plan, candidates)
+        listed = shared = torch.cat([target, drawn])
+        if self.rivals:  # Padding names some item of the batch, so that it adds no candidate.
+            recent = queries.latest(self.rivals)
+            listed = torch.cat([shared, recent.history.where(recent.mask, target[0]).flatten()])
+        candidates, place = distinct(listed, self.padded)
+        column, barred = place[: len(target)], self._barred(queries, plan, candidates)
+        log_q = self.log_q[candidates]
+        if self.rivals:  # A query's own rivals are certain to be there, and others' are barred.
+            own = place[len(shared) :].view_as(recent.mask)
+            is_own = own.new_zeros(barred.shape).scatter_add_(1, own, recent.mask.long()) > 0
+            is_shared = barred.new_zeros(len(candidates)).index_fill_(0, place[: len(shared)], True)
+            barred, log_q = barred | ~(is_own | is_shared), log_q * ~is_own
         barred.view(-1).index_fill_(0, row * len(candidates) + column, True)
-        return Batch(queries, candidates, row, column, barred, self.log_q[candidates], weight)
+        return Batch(queries, candidates, row, column, barred, log_q, weight)
 
     def _barred(self, queries: Queries, plan: Tensor, candidates: Tensor) -> Tensor:
         """``[B, C]``: the candidates that are seen, in the basket, or listed twice."""
@@ -159,17 +172,16 @@ class Loader:
 
     @cached_property
     def _taken(self) -> Adjacency:
-        """Each user's items."""
-        events = self.events
-        return Adjacency(events.user, events.item, (len(events.ptr) - 1, events.num_items))
+        return self.events.seen_by_user()
 
     @cached_property
     def _first_had(self) -> Tensor:
         """The first event of each entry of ``_taken``; then, for entry -1, one that never comes."""
         events = self.events
-        entry = self._taken.find(events.user, events.item)
+        position = events.is_seen.nonzero().squeeze(1)
+        entry = self._taken.find(events.user[position], events.item[position])
         first = entry.new_full((len(self._taken.col) + 1,), len(events))
-        return first.scatter_reduce_(0, entry, torch.arange(len(events)).to(entry), "amin")
+        return first.scatter_reduce_(0, entry, position, "amin")
 
     def _uniform(self, shape: tuple[int, ...], generator: torch.Generator) -> Tensor:
         device = self.events.item.device

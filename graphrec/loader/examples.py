@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from graphrec.data import Events
-from graphrec.data.adjacency import uniform_below
+from graphrec.data.adjacency import counts_to_ptr, uniform_below
 from graphrec.data.statistics import DAY, usual_events
 from graphrec.errors import GraphrecError
 from graphrec.options import ModelConfig
@@ -19,9 +19,9 @@ class Field(IntEnum):
     """The columns of a plan, which has a row for each example of a pass."""
 
     BEGIN = 0
-    """The position of its first target."""
+    """The position of its first event."""
     SIZE = 1
-    """Its number of events: one, or a basket's."""
+    """Its number of target events: one, or a basket's."""
     TIME = 2
     """When it is asked."""
     END = 3
@@ -40,7 +40,8 @@ class Examples:
     times, and most of a bot's, make no examples.
 
     Args:
-        targets: The sorted positions of the events to predict.
+        targets: The sorted positions of the events to predict. Any whose role is not that of a
+            target is left out.
         weight: For each event, how often it is drawn. By default a pass has each example once.
         passes: With ``weight``, the length of a pass, as a share of all examples.
     """
@@ -54,14 +55,18 @@ class Examples:
         passes: float = 1.0,
     ) -> None:
         self.events, self.config = events, config
-        self.begin = events.start[targets.to(events.start.device)].unique_consecutive()
-        self.begin = self.begin[usual_events(events)[self.begin]]
+        is_target, targets = events.is_target, targets.to(events.start.device)
+        self._members = None
+        if not is_target.all():  # The targets' positions, and how many come before each position.
+            self._members = is_target.nonzero().squeeze(1), counts_to_ptr(is_target.long())
+        self.begin = events.start[targets[is_target[targets]]].unique_consecutive()
+        self.begin = self.begin[usual_events(events)[self.member(self.begin, 0)]]
         if not len(self.begin):
             raise GraphrecError(
                 "No user has training events at two different times, so there is no history to "
                 "learn from. If the rows are in order, try --ties input."
             )
-        self.size = events.start.bincount()[self.begin]
+        self.size = events.start[is_target].bincount()[self.begin]
         self.weight = None if weight is None else weight.to(self.begin.device)[self.begin].double()
         self.count = math.ceil(passes * len(self.begin))
         self.baskets = bool(self.size.max() > 1)
@@ -72,12 +77,21 @@ class Examples:
     def __len__(self) -> int:
         return self.count
 
+    def member(self, begin: Tensor, number: Tensor | int) -> Tensor:
+        """The position of a target of the basket at ``begin``, by its ``number`` there."""
+        if self._members is None:
+            return begin + number
+        positions, before = self._members
+        return positions[before[begin] + number]
+
     def item_share(self) -> Tensor:
         """``[items]``: how many times each item is a target of one drawn example."""
         events, weight = self.events, self.weight
         weight = torch.ones_like(self.begin).double() if weight is None else weight
         chance = weight.new_zeros(len(events)).index_copy_(0, self.begin, weight / weight.sum())
-        return events.item.bincount(chance[events.start], minlength=events.num_items)
+        return events.item.bincount(
+            chance[events.start] * events.is_target, minlength=events.num_items
+        )
 
     def plan(self, generator: torch.Generator) -> Tensor:
         """``[len(self), len(Field)]``: one pass, in a random order."""

@@ -14,6 +14,7 @@ from graphrec.loader.triplets import TripletSampler
 from graphrec.models.base import Model, Part, dot, embedding, lookup, lookup_or_zero
 from graphrec.models.blocks import in_blocks
 from graphrec.models.kda_config import KDAConfig
+from graphrec.models.signals import KindCurves, Kinds
 from graphrec.nn import (
     CrossRelationAttention,
     DistMult,
@@ -26,6 +27,7 @@ from graphrec.nn import (
 )
 
 FACTORED_FROM = 12  # Candidates a query from which the factored attention is the faster.
+MAX_KIND_SCALE = 20.0  # A kind multiplies or divides a decay by at most this.
 # (Query, candidate) pairs that are scored at once in evaluation.
 CPU_PAIRS = 4096  # To stay in cache.
 GPU_PAIRS = {"batched": 262_144, "scatter": 32_768}  # An edge has a vector for every relation.
@@ -39,7 +41,7 @@ class KDA(Model):
     """
 
     Config = KDAConfig
-    reads = frozenset()
+    reads = frozenset({"event"})
 
     def __init__(self, config: KDAConfig, graph: HeteroData) -> None:
         super().__init__(config, graph)
@@ -72,6 +74,9 @@ class KDA(Model):
         elif config.decay == "global":
             decay = FourierDecay(1, config.dft_points)
         self.conv = RelationalHistoryConv(config.dim, count, score, config.dft_points, decay)
+        self.kinds = Kinds.of(graph) if config.kinds else None
+        if self.kinds:
+            self.kind_curves = KindCurves(len(self.kinds), count)
         if config.layers:
             self.attention = CrossRelationAttention(
                 config.dim, config.heads, config.layers, config.dropout
@@ -138,7 +143,7 @@ class KDA(Model):
         history, user = lookup(self.item, queries.history), lookup_or_zero(self.user, queries.user)
         even = queries.mask / queries.mask.sum(1, keepdim=True).clamp(min=1)
         weight = even[:, :, None, None] * self.conv.dense_decay(queries.mask, self._gap(queries))
-        weight = weight.expand(-1, -1, len(self.relation_names), -1)
+        weight = self._by_kind(weight, queries).expand(-1, -1, len(self.relation_names), -1)
         intent = user + self._pool(self._attend(self.conv.dense_sum(weight, history)), user)[:, 0]
         return dot(intent, lookup(self.item, candidates)) + lookup(self.item_bias, candidates)
 
@@ -164,14 +169,22 @@ class KDA(Model):
         """Intensity times decay ``[B, L, M, C]``."""
         mask, gap = queries.mask, self._gap(queries)
         if self.config.intensity == "soft":
-            return self.conv.dense_match(
-                history, self._keys(candidates, target, queries.padded), mask, gap
-            )
+            keys = self._keys(candidates, target, queries.padded)
+            return self._by_kind(self.conv.dense_match(history, keys, mask, gap), queries)
         # [B, L, M, C]. The virtual relation, which comes first, holds between any two items.
         related = pad(self.related(queries.history, candidates), (0, 0, 1, 0), value=True)
         related = (related & mask[:, :, None, None]).to(history.dtype)
         intensity = related / related.sum(1, keepdim=True).clamp(min=1)
-        return intensity * self.conv.dense_decay(mask, gap)
+        return self._by_kind(intensity * self.conv.dense_decay(mask, gap), queries)
+
+    def _kind_scale(self, queries: Queries) -> Tensor | None:
+        """``[B, L, M]``: what each event's kind and age multiply each relation's decay by."""
+        if not self.kinds:
+            return None
+        return MAX_KIND_SCALE ** self.kind_curves(self.kinds(queries), queries.gap).tanh()
+
+    def _by_kind(self, weight: Tensor, queries: Queries) -> Tensor:
+        return weight if (scale := self._kind_scale(queries)) is None else weight * scale[..., None]
 
     def _scatter(
         self, queries: Queries, candidates: Tensor, history: Tensor, target: Tensor
@@ -188,7 +201,11 @@ class KDA(Model):
             gap = gap[query, back]  # [E]
         if (value := self._values(candidates, queries.padded)) is not None:
             value = value.transpose(-3, -2).expand(batch, -1, -1, -1).flatten(0, 1)  # [B * C, M, *]
-        return self.conv(x, edge_index, gap, value, ptr).unflatten(0, (batch, width))
+        out, (_, weight) = self.conv(x, edge_index, gap, value, ptr, return_attention_weights=True)
+        if (scale := self._kind_scale(queries)) is not None:
+            weight = weight * scale[query, back]  # [E, M]
+            out = self.conv.propagate(edge_index, x=x, weight=weight, segments=ptr)
+        return out.unflatten(0, (batch, width))
 
     def _pool(self, context: Tensor, user: Tensor) -> Tensor:
         """Eq. 11-14, from ``[B, C, M, dim]`` to ``[B, C, dim]``."""

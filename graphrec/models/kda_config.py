@@ -29,6 +29,7 @@ class KDAConfig(ModelConfig):
             "shared_negatives": False,
             "pooling": "average",
             "gamma": None,
+            "kinds": False,
             "patience": 10,
             "averaging": 0.0,
             "ties": "input",
@@ -78,6 +79,8 @@ class KDAConfig(ModelConfig):
     """Weigh past items by the score function, or average those that the graph relates."""
     relation_values: bool = True
     """Add the candidate's attribute value to each relation's vector."""
+    kinds: bool = True
+    """Where events have kinds, scale each relation's decay by a curve for the event's kind."""
     execution: Literal["batched", "scatter"] = "batched"
     """Aggregate histories with batched products, or edge by edge. The results are equal."""
 

@@ -9,6 +9,7 @@ from torch.nn import Buffer
 from torch_geometric.data import HeteroData
 
 from graphrec.data import Events, Queries
+from graphrec.data.schema import ROLE, TARGET
 from graphrec.loader.grid import ScoreGrid
 from graphrec.models.base import Model, Part
 from graphrec.models.trail.trend import TrendIndex, decay_rates
@@ -16,13 +17,15 @@ from graphrec.options import ModelConfig
 
 
 class Pop(Model):
-    """An item's number of training events."""
+    """An item's number of training targets."""
 
     reads = frozenset()
 
     def __init__(self, config: ModelConfig, graph: HeteroData) -> None:
         super().__init__(config, graph)
-        self.count = Buffer(torch.bincount(Events.of(graph).item, minlength=self.num_items).float())
+        self.count = Buffer(
+            Events.of(graph).targets().item.bincount(minlength=self.num_items).float()
+        )
 
     def score(self, queries: Queries, candidates: Tensor) -> Tensor:
         return self.count[candidates].expand(len(queries), -1).clone()
@@ -43,13 +46,16 @@ class OwnPop(Pop):
     def score(self, queries: Queries, candidates: Tensor) -> Tensor:
         cells = ScoreGrid(queries, candidates, self.num_items)
         rows = torch.arange(len(queries), device=candidates.device)[:, None]
-        cell = cells.find(rows, queries.history.masked_fill(~queries.mask, -1))[1]
+        counted = queries.mask
+        if ROLE in queries.columns:
+            counted = counted & (queries.column(ROLE, TARGET) == TARGET)
+        cell = cells.find(rows, queries.history.masked_fill(~counted, -1))[1]
         own = cells.grid(cell.bincount(minlength=len(cells)))
         return own + super().score(queries, candidates) / (self.count.max() + 1)
 
 
 class RecentPop(Model):
-    """An item's decayed count of strictly earlier events, with the half-life that validates best.
+    """An item's decayed count of strictly earlier targets, with the half-life that validates best.
 
     The score is the count's logarithm, so that old events still break ties.
     """
@@ -65,7 +71,7 @@ class RecentPop(Model):
         self.observe(events)
 
     def observe(self, events: Events) -> None:
-        self.trend = TrendIndex(events, self.rates)
+        self.trend = TrendIndex(events.targets(), self.rates)
 
     def calibrate(self, validate: Callable[[], float]) -> None:
         results = []

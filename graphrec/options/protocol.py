@@ -3,7 +3,7 @@
 from datetime import date
 from typing import Any, Literal
 
-from pydantic import PositiveInt, field_validator
+from pydantic import Field, PositiveInt, field_validator
 
 from graphrec.options.base import Options
 
@@ -26,6 +26,11 @@ class Protocol(Options):
     exclude_seen: bool | None = None
     """Leave a user's earlier items out of rankings. By default, yes where under 1% of training
     events are repeats."""
+    target_events: list[str] | None = Field(default=None, min_length=1)
+    """The kinds of event to predict and test, such as buy. The others are history. By default,
+    all but returns and cancellations."""
+    min_rating: float | None = None
+    """Events that are rated lower are history, and never targets."""
     full_budget: PositiveInt = 200_000_000
     """Most (query, item) pairs that full ranking scores. Past it, queries are sampled."""
 
@@ -33,3 +38,9 @@ class Protocol(Options):
     @classmethod
     def _as_text(cls, value: Any) -> Any:
         return str(value).strip() if isinstance(value, date | int | str) else value
+
+    @field_validator("target_events", mode="before")
+    @classmethod
+    def _as_names(cls, value: Any) -> Any:
+        value = [value] if isinstance(value, int | str) else value
+        return sorted(set(map(str, value))) if isinstance(value, list | tuple | set) else value

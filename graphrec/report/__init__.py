@@ -5,7 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import jinja2
 import numpy as np
+import torch
 
+from graphrec.data.deeds import deeds
+from graphrec.data.kinds import kinds_of
 from graphrec.io.atomic import atomic
 from graphrec.models import Model
 from graphrec.report import figures
@@ -27,6 +30,7 @@ def write_report(recommender: "Recommender", path: Path) -> None:
             "learning": figures.learning_curve(metrics),
             "groups": figures.by_group(results),
             "time": figures.time_effects(recommender),
+            "kinds": figures.kind_effects(recommender),
             "categories": figures.categories(run.split.graph, run.labels),
         }
     environment = jinja2.Environment(
@@ -52,14 +56,18 @@ def _examples(recommender: "Recommender") -> list[dict[str, Any]]:
     """The most recently active users, with their latest items and explained recommendations."""
     events, labels = recommender.run.split.events, recommender.labels
     explains = type(recommender.model).explain is not Model.explain
-    examples = []
+    examples, kinds = [], kinds_of(recommender.run.split.graph)
     for node in events.latest_users(USERS):
-        user, own = recommender.users[node], events.item[events.ptr[node] : events.ptr[node + 1]]
-        rows = []
+        user, rows = recommender.users[node], []
         for row in recommender.recommend(user, top=TOP).itertuples():
             parts = recommender.explain(user, row.item).parts[:PARTS] if explains else []
             name = labels.name(labels.index["item"][row.item])
             rows.append({"name": name, "score": row.score, "parts": parts})
-        recent = [labels.name(item) for item in own[-RECENT:].flip(0).tolist()]
+        end = events.ptr[node + 1, None]
+        latest = events.queries_before(torch.tensor([node]), end, events.time[end - 1], RECENT)
+        recent = [
+            labels.name(item) + f" ({did})" * bool(did)
+            for item, (_, did) in zip(latest.history[0].tolist(), deeds(latest, kinds), strict=True)
+        ]
         examples.append({"user": user, "recent": recent, "rows": rows})
     return examples

@@ -17,11 +17,12 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from graphrec.data import Relations
-from graphrec.data.gaps import gap_histogram, neighbour_gaps
+from graphrec.data.gaps import gap_histogram, neighbour_gaps, own_gaps
+from graphrec.data.kinds import kinds_of
 from graphrec.data.labels import Labels
 from graphrec.data.schema import category_of
 from graphrec.errors import printable
-from graphrec.evaluation.time_effects import SLOTS, related_lift, supported_gaps
+from graphrec.evaluation.time_effects import SLOTS, own_lift, related_lift, supported_gaps
 from graphrec.models import KDA, HierTrans
 from graphrec.nn.fourier_decay import log_gap
 from graphrec.transforms import category_graph
@@ -140,6 +141,32 @@ def effect_curve(
     curve = np.full(SLOTS, np.nan)
     curve[list(supported)] = means.numpy()
     return label, curve
+
+
+@torch.no_grad()
+def kind_effects(recommender: "Recommender") -> str | None:
+    """What an event of each kind does for its own item, over the gaps at which that was seen."""
+    events, names = recommender.run.split.events, kinds_of(recommender.run.split.graph)
+    if len(names) < 2 or not events.timed or not getattr(recommender.model.config, "kinds", False):
+        return None
+    before, seconds = own_gaps(events)
+    figure, kind = Figure((WIDTH, 2.7)), events.columns["event"][before]
+    axes = figure.subplots()
+    for code in kind[kind >= 0].long().bincount().argsort(descending=True)[:MAX_PANELS].tolist():
+        if supported := supported_gaps(seconds[kind == code]):
+            gaps, curve = torch.stack(list(supported.values())), np.full(SLOTS, np.nan)
+            model, now = recommender.model, recommender.now
+            lift = own_lift(model, recommender.events, before[kind == code], gaps, now)
+            curve[list(supported)] = lift.numpy()
+            axes.plot(np.arange(SLOTS) + 0.46, curve, ".-", linewidth=2)
+            axes.lines[-1].set_label(" " + _short(names[code]))  # A leading _ would hide it.
+    if not axes.lines:
+        return None
+    limits = axes.get_xlim()
+    axes.set_xticks([math.log2(minutes) for minutes in MINUTES.values()], list(MINUTES))
+    axes.set(xlim=limits, ylabel="lift in score")
+    figure.legend(loc="outside right upper")
+    return _embed(figure)
 
 
 def categories(graph: HeteroData, labels: Labels) -> str | None:

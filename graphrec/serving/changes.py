@@ -7,6 +7,7 @@ import torch
 from torch_geometric.data import HeteroData
 
 from graphrec.data import INTERACTS, Split
+from graphrec.data.kinds import named
 from graphrec.data.labels import Labels
 from graphrec.io.cells import as_id
 from graphrec.io.own_tables import Table
@@ -82,7 +83,7 @@ def _changed(run: Run, graph: HeteroData, labels: Labels, new_events: int, chang
         measured_on += f", and before {change}"
     return replace(
         run,
-        split=Split.whole(graph, run.split.protocol),
+        split=Split.whole(named(graph, labels), run.split.protocol),
         labels=labels,
         source=run.source | {"untrained": untrained(run) + new_events},
         metrics=run.metrics | {"measured_on": measured_on},

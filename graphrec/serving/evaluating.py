@@ -5,6 +5,8 @@ from typing import Any
 import torch
 
 from graphrec.data import INTERACTS, Events
+from graphrec.data.kinds import roles
+from graphrec.data.schema import TARGET
 from graphrec.errors import GraphrecError
 from graphrec.evaluation import Evaluator
 from graphrec.evaluation.backtest import backtest
@@ -37,11 +39,14 @@ def on_later_events(
     later = read_additions(run, {"events": events}, reading)
     (user, item), time = later.graph[INTERACTS].edge_index, later.graph[INTERACTS].time
     is_known = torch.isin(user, run.split.events.ptr.diff().nonzero())
-    scored = is_known & ~later.held
+    is_target = roles(later.graph, run.split.protocol) == TARGET
+    scored = is_known & ~later.held & is_target
     left_out = {
         "events already in the run": int(later.held.sum()),
         "events of unknown users": int((~is_known).sum()),
     }
+    if history := int((is_known & ~later.held & ~is_target).sum()):
+        left_out["events that are no targets"] = history
     if not scored.any():
         counts = ", ".join(f"{count:,} {what}" for what, count in left_out.items())
         raise GraphrecError(

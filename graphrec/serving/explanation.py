@@ -1,13 +1,15 @@
 """A score's causes, in raw ids and words."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import networkx as nx
 
 from graphrec.data import Queries
+from graphrec.data.deeds import Deed, deeds
 from graphrec.data.labels import Labels
 from graphrec.models import Part
 
@@ -35,12 +37,14 @@ class Wording:
     Args:
         timed: Whether the run's events have times, and not only an order.
         basket: How many of the query's first events are the caller's basket.
+        kinds: The names of the run's kinds of event.
     """
 
     query: Queries
     labels: Labels
     timed: bool
     basket: int
+    kinds: Sequence[str] = ()
 
     def describe(self, part: Part) -> dict[str, Any]:
         """The part's fields, and its ``text``."""
@@ -60,21 +64,33 @@ class Wording:
                 out["title"] = labels.titles[item]
             when = "earlier" if not self.timed else f"{duration(gap)} ago" if gap else "just now"
             when = "in the basket" if part.event < self.basket else when
-            own = part.kind == "repeat"
-            text = f"had it {when}" if own else f"{text}: {labels.name(item)}, {when}"
+            kind, did = self._kinds[part.event]
+            if kind is not None:
+                out["event"] = kind
+            if part.kind == "repeat":
+                text = f"{did or 'had it'} {when}"
+            else:
+                text = f"{text}: {labels.name(item)}, {f'{did} {when}' if did else when}"
         return out | {"text": text}
 
     def reason(self, parts: list[Part]) -> str | None:
         """The text of the largest cause, if there are any parts."""
-        cause = largest_cause(parts, self.query.history[0].tolist())
+        cause = largest_cause(parts, self.query.history[0].tolist(), self._kinds)
         return None if cause is None else self.describe(cause)["text"]
 
+    @cached_property
+    def _kinds(self) -> list[Deed]:
+        return deeds(self.query, self.kinds)
 
-def largest_cause(parts: list[Part], history: list[int]) -> Part | None:
+
+def largest_cause(
+    parts: list[Part], history: list[int], kinds: Sequence[Hashable] | None = None
+) -> Part | None:
     """The cause that adds most to a score, with its whole value.
 
     All parts of one past item are one cause. It is named by the way in which that item adds most,
-    and by the item's latest event, which is the one that the user remembers.
+    and by the item's latest event, which is the one that the user remembers. Where events have
+    ``kinds``, it is the latest of the kind that adds most.
     """
 
     def cause(part: Part) -> Hashable:
@@ -87,8 +103,11 @@ def largest_cause(parts: list[Part], history: list[int]) -> Part | None:
         return None
     own = _largest_group(parts, cause)
     part = _largest_group(own, way)[0]
-    event = None if part.event is None else history.index(history[part.event])
-    return replace(part, value=_total(own), event=event)
+    if part.event is None:
+        return replace(part, value=_total(own))
+    events = list(zip(history, kinds or [None] * len(history), strict=True))
+    telling = _largest_group(own, lambda part: events[part.event or 0])[0]
+    return replace(part, value=_total(own), event=events.index(events[telling.event or 0]))
 
 
 def _largest_group(parts: list[Part], key: Callable[[Part], Hashable]) -> list[Part]:
@@ -112,7 +131,8 @@ class Explanation:
     score: float
     parts: list[dict[str, Any]]
     """Each has ``kind``, ``value`` and ``text``. Where they apply, it also has the past ``item``,
-    its ``title``, ``seconds_ago``, the ``relation`` and the ``shared`` attribute value."""
+    its ``title``, ``seconds_ago``, the kind of ``event``, the ``relation`` and the ``shared``
+    attribute value."""
 
     def to_networkx(self) -> nx.MultiDiGraph:
         """One edge for each part, from its cause to the item, with the part's fields.

@@ -30,7 +30,7 @@ class Batch(NamedTuple):
     """What the caller calls each query's user."""
     queries: Queries
     seen: Pairs
-    """Each query's whole history."""
+    """The seen items of each query's whole history."""
     basket: Pairs
     """Each query's basket."""
 

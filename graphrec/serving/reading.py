@@ -7,9 +7,11 @@ import pandas as pd
 import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
+from torch_geometric.data.storage import EdgeStorage
 
 from graphrec.data import INTERACTS, Events
-from graphrec.data.labels import Labels
+from graphrec.data.kinds import is_target_kind, kinds_of, named, usual_kind
+from graphrec.data.labels import COLUMN, Labels
 from graphrec.data.tables import build_graph
 from graphrec.errors import GraphrecError, suggest
 from graphrec.io.event_times import ENOUGH
@@ -51,7 +53,10 @@ def read_additions(run: Run, given: dict[str, Table | None], reading: dict[str, 
             "The run's events have dates, and the new events have only an order. Give them dates, "
             "or say how theirs are written with --time-format."
         )
-    graph, labels = build_graph(tables, run.split.graph.ties, True, first=run.labels.ids)
+    kinds = kinds_of(run.split.graph)
+    first = run.labels.ids | ({COLUMN + "event": kinds} if kinds else {})
+    graph, labels = build_graph(tables, run.split.graph.ties, True, first=first)
+    graph = named(graph, labels)
     events = graph[INTERACTS]
     if not tables.timed and not any(column["role"] == "time" for column in tables.columns):
         events.time += _first_row(past, events.edge_index[:, events.time.argsort()])
@@ -59,8 +64,20 @@ def read_additions(run: Run, given: dict[str, Table | None], reading: dict[str, 
         notice(f"Dropped {count:,} {reason}.")
     for warning in labels.warnings:
         notice(f"Warning: {warning}")
-    user, item = events.edge_index
-    return Additions(tables, graph, labels, _held(past, user, item, events.time))
+    held = _held(past, events)
+    _settle_kinds(run, graph)
+    return Additions(tables, graph, labels, held)
+
+
+def _settle_kinds(run: Run, graph: HeteroData) -> None:
+    """Gives a table with no kinds the run's usual one, and says what becomes of a new kind."""
+    events, known = graph[INTERACTS], kinds_of(run.split.graph)
+    if "event" not in events and len(events.time) and (usual := usual_kind(run.split.graph)) >= 0:
+        events.event = torch.full_like(events.time, usual, dtype=torch.int32)
+        notice(f"The new events have no kind, so they count as {known[usual]}.")
+    for name in kinds_of(graph)[len(known) :]:
+        fate = "predicted" if is_target_kind(name, run.split.protocol) else "only history"
+        notice(f"The kind of event {name!r} is new to the run, and is {fate}.")
 
 
 def _leave_out(tables: Tables, items: list[str]) -> None:
@@ -72,16 +89,23 @@ def _leave_out(tables: Tables, items: list[str]) -> None:
         tables.catalogue = pd.Index(list(tables.catalogue), dtype=object).difference(items)
 
 
-def _held(past: Events, user: Tensor, item: Tensor, time: Tensor) -> Tensor:
-    """Which events ``past`` holds. Of an event that it holds n times, those are the first n."""
-    if not len(time):
+def _held(past: Events, events: EdgeStorage) -> Tensor:
+    """Which events ``past`` holds. Of an event that it holds n times, those are the first n.
+
+    Where both sides say so, a view is not the purchase of the same second, nor is its return.
+    """
+    if not len(events.time):
         return torch.zeros(0, dtype=torch.bool)
-    near = past.time >= time.min()
-    pairs = zip((past.user, past.item, past.time), (user, item, time), strict=True)
+    near = past.time >= events.time.min()
+    pairs = [*zip((past.user, past.item), events.edge_index, strict=True), (past.time, events.time)]
+    if "event" in events and "event" in past.columns and (past.columns["event"][near] >= 0).all():
+        pairs.append((past.columns["event"], events.event))
+    if "quantity" in events and "quantity" in past.columns:
+        pairs.append((past.columns["quantity"] < 0, events.quantity < 0))
     rows = pd.DataFrame(
         {n: torch.cat([old[near], new]).numpy() for n, (old, new) in enumerate(pairs)}
     )
-    event = rows.groupby([0, 1, 2], sort=False).ngroup()  # Equal for equal rows.
+    event = rows.groupby(list(rows), sort=False).ngroup()  # Equal for equal rows.
     old, new = event[: int(near.sum())], event[int(near.sum()) :]
     copies = np.bincount(old, minlength=len(event))
     return torch.tensor(new.groupby(new).cumcount().to_numpy() < copies[new])

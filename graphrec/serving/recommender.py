@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from graphrec.data.adjacency import Adjacency
+from graphrec.data.kinds import kinds_of
 from graphrec.errors import GraphrecError
 from graphrec.evaluation.evaluator import checked_scores, queries_per_call, reuse_freed_memory
 from graphrec.io.own_tables import Table
@@ -45,6 +46,7 @@ class Recommender:
         self.now: int = int(self.events.time.max()) if now is None else now
         """The default query time, in Unix seconds."""
         self._histories = Histories(self.events, self.now, self.model)
+        self._kinds = kinds_of(run.split.graph)
         self._ids = np.array(self.items, object)
         self._titles = np.array(self.labels.titles, object) if any(self.labels.titles) else None
         self.model.observe(self.events)
@@ -113,6 +115,7 @@ class Recommender:
             at: The time of the query. Later events are left out of the history. By default,
                 :attr:`now`.
             only: ``new`` for items that the user has never had, ``repeat`` for those they have.
+                Only the kinds of event that are predicted count, so a viewed item may be new.
             max_per_category: Most items of one category in a list.
             candidates: Rank just these items, whether or not the user has had them.
             allow, allow_categories: Recommend only items that either names.
@@ -325,7 +328,8 @@ class Recommender:
 
     def _wording(self, batch: Batch, row: int) -> Wording:
         basket = int((batch.basket[0] == row).sum())
-        return Wording(batch.queries[row : row + 1], self.labels, self.events.timed, basket)
+        query = batch.queries[row : row + 1]
+        return Wording(query, self.labels, self.events.timed, basket, self._kinds)
 
     def __repr__(self) -> str:
         return f"Recommender({self.run.name!r} on {self.run.source['name']!r})"

@@ -21,7 +21,7 @@ class Relatives:
     """Finds each relation's items for a batch of source items."""
 
     def __init__(self, graph: HeteroData, events: Events) -> None:
-        self.events, relations = events, Relations.of(graph)
+        self.events, relations = events.targets(), Relations.of(graph)
         size = relations.num_items
         self.links = {name: _matrix(*ends, size, size) for name, ends in relations.links.items()}
         self.values = {

@@ -42,7 +42,8 @@ def catch_up(
         model.config,
     )
     if learner.weights and config.epochs and new_events:
-        basket = len(events) / len(events.start.unique_consecutive())
+        targets = events.targets()
+        basket = len(targets) / len(targets.start.unique_consecutive())
         rounds = ROUNDS * basket**0.5  # A large basket can be asked in many ways.
         passes = float(np.clip(rounds * new_events / len(events), *PASSES))
         age = events.time.argsort(descending=True, stable=True).argsort().double() / len(events)

@@ -6,6 +6,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from graphrec.data import Events
 from graphrec.data.split import MAX_REPEAT_SHARE
+from graphrec.data.statistics import repeat_share
 from graphrec.options import ModelConfig, Space
 
 MIN_STEPS = 100  # A small log gets smaller batches, so that an epoch has about this many.
@@ -52,18 +53,27 @@ class TrailConfig(ModelConfig):
     """How many events apart a user's two items may be to count as a mined pair."""
     repeat_history: NonNegativeInt = 0
     """Events searched for the candidate itself. It is 500 where users repeat items."""
+    kinds: bool = True
+    """Tell history events apart by their kind, where they have one."""
+    ratings: bool = True
+    """Read the ratings of history events, where they have them."""
+    quantities: bool = True
+    """Read the quantities of history events, where they have them."""
 
 
 def defaults_for(events: Events) -> dict[str, Any]:
-    queries = len(events.start.unique_consecutive())
-    basket = len(events) / queries
+    targets = events.targets()
+    queries = len(targets.start.unique_consecutive())
+    basket = len(targets) / max(queries, 1)
     batch_size = min(queries // MIN_STEPS, round(256 / basket))
     defaults: dict[str, Any] = {"batch_size": max(batch_size, 32)}
-    if len(events) >= DENSE_FROM * len(events.item.unique()):
+    if len(targets) >= DENSE_FROM * len(targets.item.unique()):
         defaults |= {"dropout": 0.2, "weight_decay": 1e-6, "history": 30, "patience": 5}
     if basket >= LARGE_BASKET:
         defaults |= {"history": 50, "mining_window": 20, "mined_links": 60, "basket_share": 0.5}
-    if events.repeat_share() >= MAX_REPEAT_SHARE:
+    # A purchase after a view is no repeat to the protocol, but it takes the same route.
+    repeats = repeat_share(events)
+    if (repeats if targets is events else max(repeats, repeat_share(targets))) >= MAX_REPEAT_SHARE:
         defaults["repeat_history"] = 500
     if not events.timed:
         defaults["trend"] = False

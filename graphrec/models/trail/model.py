@@ -16,6 +16,7 @@ from graphrec.models.base import Model, Part, dot, dropout, embedding, every_eve
 from graphrec.models.trail.config import TrailConfig, defaults_for
 from graphrec.models.trail.links import Links
 from graphrec.models.trail.mined_links import MinedLinks
+from graphrec.models.trail.signals import RepeatSignals, Signals
 from graphrec.models.trail.trend import TrendIndex, decay_rates
 from graphrec.models.trail.values import Values
 from graphrec.nn import HistoryPooling, LinkedHistoryConv, TrendScore, fourier_basis
@@ -59,7 +60,7 @@ class Trail(Model):
     """score = taste + links + mined links + repeats + shared attributes + trend + bias."""
 
     Config = TrailConfig
-    reads = frozenset()
+    reads = frozenset({"event", "rating", "quantity"})
     calibrated = ("rates", "gap_range")
     targets = every_event
 
@@ -70,6 +71,8 @@ class Trail(Model):
         self.mined = MinedLinks(self.num_items, config.mined_links)
         self.rates = Buffer(decay_rates(events))
         self.gap_range = Buffer(events.gap_range())
+        self.signals = Signals(config, graph, 2 * dim)
+        self.repeat_signals = RepeatSignals(config, graph, dim)
         self.observe(events)
 
         self.item = embedding(self.num_items, dim, std=0.02)
@@ -110,6 +113,7 @@ class Trail(Model):
 
     def observe(self, events: Events) -> None:
         counted = None if self.config.count_outliers else usual_events(events)
+        counted = self.signals.counted(events, counted)
         self.counts = TrendIndex(events, self.rates, counted)
 
     def encode_padded(self, items: Tensor) -> Tensor:
@@ -151,7 +155,7 @@ class Trail(Model):
         item, shape = queries.history[query, back], queries.mask.shape
         vector, target = self.item_vectors(item, candidates, padded=queries.padded)
         marks, later = self._marks(queries, query, back)
-        position = marks.chunk(2, dim=1)
+        position = self.signals(marks, queries, query, back).chunk(2, dim=1)
         age = self.age(self._time_features(queries.gap[query, back])).chunk(2, dim=1)
         token = self.norm(position[0].add(vector, alpha=4).add_(age[0], alpha=0.5))
         token = dropout(token, rate, self.training)
@@ -195,7 +199,9 @@ class Trail(Model):
             query, back = query[hit], back[hit]
             depth = torch.stack([back, queries.mask.sum(1)[query]], dim=1).to(taste.dtype).log1p()
             features = torch.cat([self._time_features(queries.gap[query, back]), depth], dim=1)
-            state = self.repeat_state(features).add(lookup(taste, query.relu()), alpha=0.3).relu_()
+            state = self.repeat_state(features).add(lookup(taste, query.relu()), alpha=0.3)
+            state = self.repeat_signals.with_outcome(state, queries, query, back, cell, len(cells))
+            state = state.relu_()
             edge_index = torch.stack([torch.arange(len(cell), device=cell.device), cell])
             yield Route("repeat", self.repeat_conv, back, state, edge_index, None)
 
