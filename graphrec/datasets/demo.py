@@ -104,7 +104,8 @@ def _with_signals(purchases: pd.DataFrame, items: pd.DataFrame) -> pd.DataFrame:
 
     A product that is replaced within the year was rated badly, and half of those rated 1 go back.
     """
-    rng, rows = random.Random(1), []
+    rng = random.Random(1)
+    rows: list[tuple[Any, ...]] = []
     category = purchases["item"].map(items["category"])
     shelves = {name: list(shelf.index) for name, shelf in items.groupby("category")}
     in_order = purchases["time"].sort_values(kind="stable")

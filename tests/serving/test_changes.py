@@ -69,7 +69,7 @@ def scores(run, user, items):
 
 @given(logs, logs)
 def test_merging_is_the_union_of_multisets(old, new):
-    held = _held(Events.of(graph_of(old)), *torch.tensor(new).t()).tolist()
+    held = _held(Events.of(graph_of(old)), graph_of(new)[INTERACTS]).tolist()
     fresh = [row for row, is_held in zip(new, held, strict=True) if not is_held]
     assert Counter(old + fresh) == Counter(old) | Counter(new)
 
