@@ -14,9 +14,10 @@ if TYPE_CHECKING:
     from graphrec.experiments.fitting import fit
     from graphrec.experiments.inspection import inspect
     from graphrec.experiments.tuning import tune
+    from graphrec.experiments.updating import update
     from graphrec.serving import Recommender, load
 
-__all__ = ["GraphrecError", "Recommender", "compare", "fit", "inspect", "load", "tune"]
+__all__ = ["GraphrecError", "Recommender", "compare", "fit", "inspect", "load", "tune", "update"]
 
 _MODULES = {
     "Recommender": "serving",
@@ -25,6 +26,7 @@ _MODULES = {
     "inspect": "experiments.inspection",
     "load": "serving",
     "tune": "experiments.tuning",
+    "update": "experiments.updating",
 }
 
 mend_pyg()

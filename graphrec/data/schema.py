@@ -80,7 +80,8 @@ def extras(graph: HeteroData) -> list[str]:
         for store in stores
         for name, value in store.items()
         if isinstance(value, Tensor)
-        and name not in ("edge_index", "time", "split", "basket", ROLE, "negatives", "n_id")
+        and name
+        not in ("edge_index", "time", "split", "basket", ROLE, "negatives", "n_id", "words")
     ]
     for edge_type in graph.edge_types:
         if edge_type == attribute_type(edge_type[2], "user"):

@@ -12,6 +12,8 @@ from torch_geometric.data import HeteroData
 from graphrec.data.events import event_order
 from graphrec.data.labels import COLUMN, Labels
 from graphrec.data.schema import FROM_EVENTS, INTERACTS, SETTINGS, TRAIN, attribute_type
+from graphrec.data.sentences import sentence_vectors
+from graphrec.data.words import hashed_words
 from graphrec.errors import GraphrecError
 from graphrec.io.cells import distinct_ids
 from graphrec.io.tables import Tables
@@ -92,9 +94,23 @@ def build_graph(
             graph[kind].num_nodes = len(index)
     known_titles = {} if tables.titles is None else tables.titles.dropna().to_dict()
     titles = [known_titles.get(raw) or None for raw in items]
+    if tables.text_features:
+        _add_texts(graph, tables, pd.Series(titles, items, object))
     raw_ids = {kind: index.tolist() for kind, index in ids.items()}
     warnings = list(dict.fromkeys(tables.warnings))
     return graph, Labels(raw_ids, titles, dict(+dropped), warnings=warnings, columns=tables.columns)
+
+
+def _add_texts(graph: HeteroData, tables: Tables, titles: pd.Series) -> None:
+    texts = titles.fillna("")
+    if tables.descriptions is not None:
+        described = tables.descriptions[~tables.descriptions.index.duplicated()]
+        texts = texts + " " + described.reindex(titles.index).fillna("")
+    texts = texts.str.strip().replace("", None)
+    if texts.notna().any():
+        graph["item"].words = hashed_words(texts)
+        if tables.text_model is not None:
+            graph["item"].x = sentence_vectors(texts, tables.text_model)
 
 
 def _column(values: pd.Series, name: str, ids: dict[str, pd.Index]) -> Tensor:

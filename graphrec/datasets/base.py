@@ -18,7 +18,7 @@ from graphrec.io.tables import Tables
 from graphrec.options import Ties
 from graphrec.transforms import KCore
 
-CACHE_VERSION = 4  # Raise it when the same files would give another graph.
+CACHE_VERSION = 5  # Raise it when the same files would give another graph.
 
 Transform = Callable[[HeteroData], HeteroData]
 

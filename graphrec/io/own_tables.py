@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from graphrec.errors import GraphrecError
 from graphrec.io.cells import as_ids, distinct_ids
 from graphrec.io.columns import CATEGORY, HEAD, RELATION, TAIL, TITLE, snake_case
 from graphrec.io.events import EventReader
@@ -32,6 +33,7 @@ def read_tables(
             attribute. Its ``Labels.ids`` will do, and also tell which users and items it has.
     """
     tables = _no_tables()
+    tables.text_features, tables.text_model = True, options.text_model
     given = {"events": events, "items": items, "relations": relations, "users": users}
     for kind, table in given.items():
         if table is not None:
@@ -68,21 +70,6 @@ def read_events(
     return tables
 
 
-def add_items(
-    tables: Tables,
-    table: Table,
-    item_column: str | None = None,
-    known: dict[str, list[str]] | None = None,
-) -> None:
-    """Adds an item table to events that are already read."""
-    SideReader(Source(table, "items", DataOptions(item_column=item_column), tables, known)).read()
-
-
-def add_relations(tables: Tables, table: Table) -> None:
-    """Adds a table of links to events that are already read."""
-    _add_relations(Source(table, "relations", DataOptions(), tables))
-
-
 def _no_tables() -> Tables:
     return Tables(pd.DataFrame({"user": [], "item": [], "time": np.empty(0, np.int64)}))
 
@@ -113,6 +100,8 @@ def _check_whole(tables: Tables, options: DataOptions) -> None:
     for role, chosen in ((TITLE, options.title_column), (CATEGORY, options.category_column)):
         if chosen is not None and not any(c["role"] == role.name for c in tables.columns):
             role.named(chosen).find(dict.fromkeys(names), "The data")
+    if options.text_model and tables.titles is None and tables.descriptions is None:
+        raise GraphrecError("--text-model needs titles. Name their column with --title-column.")
     events = tables.events
     if not 0 < len(events) < 10**6:
         return

@@ -41,6 +41,9 @@ VALUE = Role("value", ("value featurevalue attributevalue propertyvalue",))
 PRODUCT = Role("product", ("handle",))  # Variants' rows leave blank what their product's row says.
 TOTALS = ("total", "totals", "grandtotal", "sum")
 TITLES = re.compile(r"(^|_)title(_|$)")
+DESCRIPTIONS = re.compile(
+    r"((product|item|short|long)_)?description|detail_desc|body_html|overview|synopsis"
+)
 VISITS = re.compile(r"(^|_)(sessions?|users|customers|buyers|reviewers|visitors)(_ids?)?$")
 PERSONAL = re.compile(r"^(first_?|last_?|full_?|sur|user_?|customer_)?name$|e_?mail|phone|address")
 
@@ -86,7 +89,10 @@ class SideReader:
                 titles = as_ids(self._per_id(cells)[0]).dropna().astype(object)
                 self.into.titles = pd.concat([self.into.titles, titles])
                 self.roles[name] = ("title", "")
-            if name != title or name == category:
+            if name not in (title, category) and self._is_description(name):
+                self.into.descriptions = as_ids(self._per_id(cells)[0]).dropna().astype(object)
+                self.roles[name] = ("description", "")
+            elif name != title or name == category:
                 self._add(name, cells, name == category)
         if self.owner == "item":
             self._set_category(category)
@@ -185,6 +191,10 @@ class SideReader:
         if self.is_log:
             likely = [name for name in likely if self._per_id(cells[name])[1]]
         return next(iter(likely), None)
+
+    def _is_description(self, column: str) -> bool:
+        is_first = self.owner == "item" and self.into.descriptions is None
+        return is_first and bool(DESCRIPTIONS.fullmatch(words(column)))
 
     def _is_like_titles(self, column: str, cells: pd.Series) -> bool:
         """Whether a column of any name gives each item a few words of its own."""

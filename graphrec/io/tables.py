@@ -45,6 +45,12 @@ class Tables:
     """Each attribute's values, indexed by user."""
     category: str | None = None
     """The attribute that serves as the category."""
+    descriptions: pd.Series | None = None
+    """Indexed by item."""
+    text_features: bool = False
+    """Whether titles and descriptions become features of their items."""
+    text_model: str | None = None
+    """A sentence encoder for them, beside their words."""
     timed: bool = True
     """False where ``time`` only gives the order of each user's events."""
     warnings: list[str] = field(default_factory=list)

@@ -28,6 +28,8 @@ class Part:
     relation: str | None = None
     shared: tuple[str, int] | None = None
     """The attribute value that the two items share, as a node type and a node."""
+    typical: float = 0.0
+    """What this part gives to any item. Only the rest is a reason to prefer this one."""
 
 
 class Model(torch.nn.Module):
@@ -42,7 +44,7 @@ class Model(torch.nn.Module):
     reads: ClassVar[frozenset[str] | None] = None
     """What it reads of a graph beyond events, links and item attributes: the names of event
     columns, ``x``, ``edge_weight`` or ``user attributes``. ``fit`` says what else is left out."""
-    calibrated: ClassVar[tuple[str, ...]] = ()
+    calibrated: tuple[str, ...] = ()
     """The buffers that :meth:`calibrate` sets, or whose scale the weights rely on. A model that
     trains on with later events keeps them, and makes its other buffers afresh."""
     capturable = False
@@ -110,10 +112,6 @@ class Model(torch.nn.Module):
     def explain(self, query: Queries, item: Tensor) -> list[Part]:
         """The causes of the score of one ``item`` ``[1]`` for one ``query``."""
         return []
-
-    def reason(self, query: Queries, item: Tensor) -> Part | None:
-        """The one cause to show beside a recommendation."""
-        return max(self.explain(query, item), key=lambda part: part.value, default=None)
 
     def encode_items(self, items: Tensor) -> Tensor:
         """What the model computes for each of ``items`` ``[N]`` alone, as ``[N, *]``."""

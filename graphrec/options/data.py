@@ -12,7 +12,7 @@ from graphrec.options.base import Options
 READING = (
     *("columns", "separator", "encoding", "time_format", "item_key"),
     *("user_column", "item_column", "time_column", "event_column", "basket_column"),
-    *("title_column", "category_column"),
+    *("title_column", "category_column", "text_model"),
 )
 SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
@@ -54,6 +54,8 @@ class DataOptions(Options):
     """Column of item categories. By default, the item table's that looks most like one."""
     item_key: str | None = None
     """Column of item ids in the item table, where it differs from the event table's."""
+    text_model: str | None = None
+    """A sentence encoder for titles and descriptions, from a model hub or a folder."""
     min_item_events: NonNegativeInt = 0
     """Drop items with fewer events."""
     min_user_events: NonNegativeInt = 0

@@ -36,6 +36,9 @@ def merge(graph: HeteroData, labels: Labels, added: Additions) -> tuple[HeteroDa
         _change_edges(out, edge_type, None, added.graph[edge_type].edge_index)
     listed = torch.zeros(out["item"].num_nodes, dtype=torch.bool)
     listed[pd.Index(added.labels.ids["item"]).get_indexer(list(added.tables.catalogue))] = True
+    for name in {"words", "x"}.intersection(graph["item"].keys(), added.graph["item"].keys()):
+        old, new = out["item"][name], added.graph["item"][name]
+        out["item"][name] = torch.where((new.any(1) & (listed | ~old.any(1)))[:, None], new, old)
     for edge_type in graph.edge_types:
         if edge_type[0] in ENDS and edge_type[2] not in ENDS:
             _set_values(out, edge_type, added, listed)

@@ -45,6 +45,10 @@ class TrailConfig(ModelConfig):
     """Score each item's decayed counts of earlier events."""
     trend_units: PositiveInt = 8
     """Hidden units of the trend."""
+    features: bool = True
+    """Read the words of titles, ``x``, and users' attributes, where the data has them."""
+    id_dropout: float = Field(default=0.2, ge=0, lt=1)
+    """With item features, the share of items that go without their own embedding in a step."""
     count_outliers: bool = False
     """Let the trend count duplicate rows, stray times and all of a bot's events."""
     mined_links: NonNegativeInt = 30

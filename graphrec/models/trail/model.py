@@ -14,6 +14,7 @@ from graphrec.data.statistics import usual_events
 from graphrec.loader.grid import ScoreGrid
 from graphrec.models.base import Model, Part, dot, dropout, embedding, every_event, lookup
 from graphrec.models.trail.config import TrailConfig, defaults_for
+from graphrec.models.trail.features import ItemFeatures, UserFeatures
 from graphrec.models.trail.links import Links
 from graphrec.models.trail.mined_links import MinedLinks
 from graphrec.models.trail.signals import RepeatSignals, Signals
@@ -22,6 +23,7 @@ from graphrec.models.trail.values import Values
 from graphrec.nn import HistoryPooling, LinkedHistoryConv, TrendScore, fourier_basis
 
 TIME_FEATURES = 64
+TYPICAL_OF = 64  # Items whose median is what a part gives to any item.
 MAX_CAPTURED = 2**24  # (Event, candidate) pairs in a step, past which padding costs too much.
 
 
@@ -60,8 +62,7 @@ class Trail(Model):
     """score = taste + links + mined links + repeats + shared attributes + trend + bias."""
 
     Config = TrailConfig
-    reads = frozenset({"event", "rating", "quantity"})
-    calibrated = ("rates", "gap_range")
+    reads = frozenset({"event", "rating", "quantity", "x", "user attributes"})
     targets = every_event
 
     def __init__(self, config: TrailConfig, graph: HeteroData) -> None:
@@ -89,6 +90,10 @@ class Trail(Model):
         self.repeat_conv = LinkedHistoryConv(dim)
         self.value_gate = Linear(dim, 2 * max(len(relations.attributes), 1))
         self.trend = TrendScore(dim + TIME_FEATURES, len(self.rates), config.trend_units)
+        self.item_features = ItemFeatures(graph, dim, config.features)
+        self.user_features = UserFeatures(graph, dim, config.features)
+        scales = (name for name, _ in self.named_buffers() if name.endswith(".standard"))
+        self.calibrated = ("rates", "gap_range", *scales)
         if config.horizon:
             self.in_basket = torch.nn.Parameter(torch.zeros(2 * dim))
             self.later = torch.nn.Parameter(torch.zeros(3 * dim))
@@ -120,7 +125,12 @@ class Trail(Model):
         return self.encode_items(items, padded=True)
 
     def encode_items(self, items: Tensor, padded: bool = False) -> Tensor:
-        out = lookup(self.item, items) + self.values.of_item.pool(items, self.value, "sum", padded)
+        own = lookup(self.item, items)
+        if len(self.item_features):
+            if self.training:  # Some items go without their ids, as new ones must.
+                own = own * (torch.rand_like(own[:, :1]) >= self.config.id_dropout)
+            own = own + self.item_features(items)
+        out = own + self.values.of_item.pool(items, self.value, "sum", padded)
         return (
             out + self.links.hop(self.item, items) if self.config.hop and len(self.links) else out
         )
@@ -135,6 +145,9 @@ class Trail(Model):
             event, value, weight = self._value_weights(history, queries.padded)
             query = history.query[event]
             out += self.values.spread(weight * (query >= 0), query.relu(), value, cells)
+        if len(self.item_features):
+            events = history.item, history.query, history.state
+            out += sum(self.item_features.match(*events, candidates, len(queries)).values())
         return out
 
     def _dense(self, queries: Queries, history: History, items: Tensor, target: Tensor) -> Tensor:
@@ -160,7 +173,7 @@ class Trail(Model):
         token = self.norm(position[0].add(vector, alpha=4).add_(age[0], alpha=0.5))
         token = dropout(token, rate, self.training)
         pooled = self.pool(token.view(*shape, -1) if queries.padded else token, queries.mask)
-        pooled = pooled if later is None else pooled + later
+        pooled = self.user_features(pooled if later is None else pooled + later, queries.user)
         taste = dropout(pooled, rate, self.training)
         state = self.state(
             (position[1] + age[1]).add_(token + lookup(taste, query.relu()), alpha=0.3)
@@ -220,13 +233,18 @@ class Trail(Model):
 
     def explain(self, query: Queries, item: Tensor) -> list[Part]:
         """Parts that add up to the score."""
-        history, target = self._read(query, item)
-        parts = [
-            Part("taste", dot(history.taste, target).item()),
-            Part("popularity", self.item_bias[item].item()),
-        ]
+        others = torch.linspace(0, self.num_items - 1, TYPICAL_OF, device=item.device).long()
+        items = torch.cat([item, others])
+        history, target = self._read(query, items)
+        dense = {"taste": dot(history.taste, target)[0], "popularity": self.item_bias[items]}
         if self.config.trend:
-            parts.append(Part("trend", self._trend(query, history, item).item()))
+            dense["trend"] = self._trend(query, history, items)[0]
+        parts = [Part(k, s[0].item(), typical=s[1:].median().item()) for k, s in dense.items()]
+        if len(self.item_features) and (count := len(history.item)):
+            alone = history.item, torch.arange(count, device=item.device), history.state
+            for name, values in self.item_features.match(*alone, item, count).items():
+                shares = zip(values[:, 0].tolist(), history.back.tolist(), strict=True)
+                parts += [Part("likeness", value, back, name) for value, back in shares if value]
         routes = self._routes(query, history, ScoreGrid(query, item, self.num_items))
         for kind, conv, back, state, edge_index, edge_attr in routes:
             total, (_, share) = conv((state, None), edge_index, edge_attr, (len(state), 1), True)
