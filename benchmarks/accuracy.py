@@ -34,15 +34,15 @@ KDA_SOFTMAX = KDA | {
 TABLES = {
     "main": [("KDA, paper recipe", THREE, KDA, 1)],
     "time": [
-        ("TRAIL", THREE, {"split": "time"}, 1),
+        ("TRAIL", THREE, {"split": "time", "horizon": 0}, 1),
         ("KDA, paper recipe", THREE, KDA | {"split": "time"}, 1),
     ],
     "hiertrans": [
         ("HierTrans, paper recipe", ["phones-part"], {"model": "hiertrans", "recipe": "paper"}, 1),
     ],
     "baskets": [
-        ("TRAIL", ["online-retail"], {}, 1),
-        ("own-pop", ["online-retail"], {"model": "own-pop"}, 1),
+        ("TRAIL", ["online-retail"], {"split": "last"}, 1),
+        ("own-pop", ["online-retail"], {"model": "own-pop", "split": "last"}, 1),
     ],
     "ablation": [
         (label, ["office"], options, 1)

@@ -37,7 +37,7 @@ def build_graph(
     events, dropped = tables.events, Counter(tables.dropped)
     _check(tables, may_be_empty=first is not None)
     ids = {kind: pd.Index(known, dtype=object) for kind, known in (first or {}).items()}
-    ids["user"] = _numbered(distinct_ids(events["user"]), ids.get("user"))
+    ids["user"] = _numbered([*distinct_ids(events["user"]), *tables.users], ids.get("user"))
     ids["item"] = _numbered({*distinct_ids(events["item"]), *tables.catalogue}, ids.get("item"))
     items, graph = ids["item"], HeteroData()
     graph.ties = ties

@@ -84,6 +84,8 @@ class SideReader:
         if self.owner == "item":
             self.into.catalogue = frame.index.unique()
             title, category = self._find_title(columns), self._named(CATEGORY, columns)
+        else:
+            self.into.users = frame.index.unique()
         for name, cells in columns:
             if name == title:
                 titles = as_ids(self._per_id(cells)[0]).dropna().astype(object)
@@ -138,11 +140,7 @@ class SideReader:
         index = pd.Index(rows, dtype=object)
         if source.known is None and len(index) and len(self.ids):
             self._check_overlap(index, key)
-        frame = frame.loc[rows.index].set_axis(index).drop(columns=key)
-        if owner == "user" and (source.known is None or "user" in source.known):
-            dropped["user rows with no events"] += int((~index.isin(self.ids)).sum())
-            frame = frame[index.isin(self.ids)]
-        return frame
+        return frame.loc[rows.index].set_axis(index).drop(columns=key)
 
     def _check_overlap(self, index: pd.Index, key: str) -> None:
         missing, where = self.ids[~self.ids.isin(index)], self.source.where(key)

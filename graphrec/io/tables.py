@@ -41,6 +41,8 @@ class Tables:
     negatives: np.ndarray | None = None
     """``[held-out events, K]`` items, in the order of the events."""
     dropped: Counter[str] = field(default_factory=Counter)
+    users: Iterable[str] = ()
+    """Users who belong in the graph even without events."""
     user_attributes: dict[str, pd.Series] = field(default_factory=dict)
     """Each attribute's values, indexed by user."""
     category: str | None = None

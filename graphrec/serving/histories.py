@@ -113,7 +113,8 @@ class Histories:
         if current.any():
             queries = replace(queries, basket=current)
         if self.has_horizon:
-            queries = replace(queries, later=current == 0, counts_ties=True)
+            later = (current == 0) & queries.mask[:, 0]  # With no history, it is a visit.
+            queries = replace(queries, later=later, counts_ties=True)
         in_basket = filled.nonzero()[:, 0], basket[filled]
         return Batch(askers.names[rows], queries, events.seen(user, end), in_basket)
 

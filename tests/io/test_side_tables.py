@@ -27,7 +27,7 @@ def test_the_named_title_wins_and_the_other_is_no_attribute():
 @pytest.mark.parametrize(
     ("name", "cells"),
     [
-        ("detail_desc", "Soft top; number " + IDS),
+        ("details", "Soft top; number " + IDS),
         ("blurb", "A very good thing to have at home " + IDS),
         ("picture", "https://example.invalid/" + IDS),
         ("hours", [{"Monday": "9-17"}] * 12),
@@ -128,8 +128,8 @@ def test_the_named_category_is_never_binned():
 def test_users_have_attributes_of_their_own():
     users = pd.DataFrame({"id": range(1, 11), "country": "SE", "age": 30, "email": "a@b.invalid"})
     tables = read(LOG, ITEMS.assign(country="JP"), users=users)
-    assert {k: len(v) for k, v in tables.user_attributes.items()} == {"user_country": 8, "age": 8}
-    assert tables.dropped["user rows with no events"] == 2
+    assert {k: len(v) for k, v in tables.user_attributes.items()} == {"user_country": 10, "age": 10}
+    assert len(tables.users) == 10
 
 
 def test_added_items_get_the_runs_roles_and_bins():

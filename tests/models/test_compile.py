@@ -59,7 +59,7 @@ def test_a_frozen_model_compiles(name):
         assert_close(compiled(*batch), model(*batch))
 
 
-@pytest.mark.parametrize("name", ["hiertrans", "sasrec"])
+@pytest.mark.parametrize("name", ["trail", "hiertrans", "sasrec"])
 def test_dropout_and_row_updates_compile(name):
     model, (batch, *_) = case(name, {"dropout": 0.5})
     model.item.update_by_rows(lr=0.1, weight_decay=0)

@@ -37,7 +37,7 @@ def replace_data(model):
 
 def adam_step(model):
     model(QUERIES).square().sum().backward()
-    torch.optim.Adam(model.parameters(), lr=0.1).step()
+    torch.optim.Adam(model.parameters(), lr=0.1, fused=True).step()
 
 
 def row_update(model):

@@ -81,8 +81,10 @@ def test_weights_after_three_epochs_ignore_held_out_events(name, kind, monkeypat
     monkeypatch.setattr(Evaluator, "validate", lambda self, model: next(rising))
     graph = Split.of(random_graph(), graphrec.options.Protocol(split=kind)).graph
     changed, part = graph.clone(), graph[INTERACTS].split
-    changed[INTERACTS].edge_index[1, part != TRAIN] = 39
-    changed[INTERACTS].time[part == TEST] += 10**8
+    changed[INTERACTS].edge_index[1, part != TRAIN] = (
+        39 - graph[INTERACTS].edge_index[1, part != TRAIN]
+    )
+    changed[INTERACTS].time[part == TEST] += 10**5
     one, other = (
         graphrec.fit(
             g, name, epochs=3, split=kind, refit=False, progress=False, device="cpu"

@@ -1,15 +1,20 @@
 """What TRAIL knows of users and items beside their ids: words, ``x`` and users' attributes."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 from torch.nn import Buffer, Linear
 from torch.nn.functional import embedding_bag, normalize
 from torch_geometric.data import HeteroData
 
+from graphrec.data import Queries
 from graphrec.data.adjacency import Adjacency
 from graphrec.data.schema import attribute_type, join
 from graphrec.data.words import BUCKETS
 from graphrec.models.base import dot, embedding, lookup
+
+HIDDEN_HISTORIES = 0.1
 
 
 class Words(torch.nn.Module):
@@ -134,3 +139,10 @@ class UserFeatures(torch.nn.Module):
         if self.vectors is not None:
             taste = taste + 4 * self.vectors(user.relu()) * (user >= 0)[:, None]
         return taste
+
+    def hide_some(self, queries: Queries) -> Queries:
+        """In training, a few users go without their history, as new ones must."""
+        if not self.training or (self.values is None and self.vectors is None):
+            return queries
+        shown = torch.rand(len(queries), 1, device=queries.mask.device) >= HIDDEN_HISTORIES
+        return replace(queries, mask=queries.mask & shown)

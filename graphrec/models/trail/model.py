@@ -136,6 +136,7 @@ class Trail(Model):
         )
 
     def score(self, queries: Queries, candidates: Tensor) -> Tensor:
+        queries = self.user_features.hide_some(queries)
         history, target = self._read(queries, candidates)
         cells = ScoreGrid(queries, candidates, self.num_items)
         out = self._dense(queries, history, candidates, target)
