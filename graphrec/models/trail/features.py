@@ -8,13 +8,15 @@ from torch.nn import Buffer, Linear
 from torch.nn.functional import embedding_bag, normalize
 from torch_geometric.data import HeteroData
 
-from graphrec.data import Queries
+from graphrec.data import INTERACTS, Queries
 from graphrec.data.adjacency import Adjacency
 from graphrec.data.schema import attribute_type, join
 from graphrec.data.words import BUCKETS
 from graphrec.models.base import dot, embedding, lookup
+from graphrec.nn.embedding_table import by_rows
 
 HIDDEN_HISTORIES = 0.1
+NEW_ITEM_LIKENESS = 4.0  # For a new item it stands in for mined links too. Chosen on validation.
 
 
 class Words(torch.nn.Module):
@@ -51,10 +53,12 @@ class Words(torch.nn.Module):
 
 
 def _weighted_sum(table: Tensor, rows: Tensor, weight: Tensor) -> Tensor:
-    """``[N, *]``, of ``rows`` and their ``weight`` ``[N, W]``."""
-    if torch.is_grad_enabled():
-        return (weight[:, None] @ lookup(table, rows)).squeeze(1)
-    return embedding_bag(rows, table, mode="sum", per_sample_weights=weight)
+    """``[N, *]``, of ``rows`` and their ``weight`` ``[N, W]``. On CPU a bag takes half the time."""
+    if table.is_cpu or not torch.is_grad_enabled():
+        return embedding_bag(
+            rows, table, mode="sum", per_sample_weights=weight, sparse=by_rows(table)
+        )
+    return (weight[:, None] @ lookup(table, rows)).squeeze(1)
 
 
 class Vectors(torch.nn.Module):
@@ -98,6 +102,8 @@ class ItemFeatures(torch.nn.Module):
             self.kinds["similar"] = Vectors(graph["item"].x, dim)
         if self.kinds:
             self.gate = Linear(dim, len(self.kinds))
+            events = graph[INTERACTS].edge_index[1].bincount(minlength=graph["item"].num_nodes)
+            self.scale = Buffer(torch.where(events > 0, 1, NEW_ITEM_LIKENESS), persistent=False)
 
     def __len__(self) -> int:
         return len(self.kinds)
@@ -110,8 +116,10 @@ class ItemFeatures(torch.nn.Module):
     ) -> dict[str, Tensor]:
         """:meth:`Words.match` for each kind, with gates from the events' ``state`` ``[N, dim]``."""
         gates = (self.gate(state) * 3 + 1) * (query >= 0)[:, None]
+        # In training, an item with no events is only ever a negative.
+        scale = 1 if self.training else self.scale[items]
         return {
-            name: kind.match(past, query.relu(), gate, items, size)
+            name: kind.match(past, query.relu(), gate, items, size) * scale
             for (name, kind), gate in zip(self.kinds.items(), gates.unbind(1), strict=True)
         }
 
