@@ -33,11 +33,12 @@ def retail(folder):
     time = pd.to_datetime(lines["InvoiceDate"]).dt.as_unit("s").astype("int64")
     user = lines["CustomerID"].astype(float).astype(int).astype(str)
     columns = {"user": user, "item": lines["StockCode"], "time": time}
-    return pd.DataFrame(columns | {"order_id": lines["InvoiceNo"]})
+    others = {"order_id": "InvoiceNo", "title": "Description", "quantity": "Quantity"}
+    return pd.DataFrame(columns | {name: lines[column] for name, column in others.items()})
 
 
 def tables(folder, name):
-    """A log's events, and the keywords of ``fit`` for its other tables."""
+    """A log's events, and the keywords of ``fit`` for its attributes and links."""
     if name == "online-retail":
         return retail(folder), {}
     _, graph, labels = load_data(folder / name, {})
