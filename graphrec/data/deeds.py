@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import torch
+
 from graphrec.data.kinds import is_return, words_of
 from graphrec.data.queries import Queries
 
@@ -26,10 +28,10 @@ class Deed(NamedTuple):
 def deeds(query: Queries, names: Sequence[str]) -> list[Deed]:
     """What happened in each event of one query's history, where the log says."""
     codes, quantities = (
-        query.column(name, blank)[0].tolist()
+        query.column(name, blank, dtype)[0].tolist()
         if name in query.columns and query.columns[name].dim() == 1
         else [blank] * query.mask.size(1)
-        for name, blank in (("event", -1), ("quantity", 0))
+        for name, blank, dtype in (("event", -1, torch.long), ("quantity", 0, torch.float))
     )
     kinds = [names[code] if code >= 0 else None for code in codes]
     return [Deed(kind, _phrase(kind, n)) for kind, n in zip(kinds, quantities, strict=True)]

@@ -13,6 +13,8 @@ from graphrec.data.adjacency import Adjacency, distinct, ranges
 from graphrec.loader.examples import Examples, Field
 from graphrec.loader.grid import ScoreGrid
 
+MAX_RIVALS = 1280  # In a batch, since every query scores the others' too.
+
 
 class Batch(NamedTuple):
     """``B`` queries with ``C`` candidates each, among which stand ``N`` targets."""
@@ -55,7 +57,8 @@ class Loader:
     ) -> None:
         self.examples, self.events, self.config = examples, examples.events, examples.config
         self.history, self.exclude_seen, self.padded = history, exclude_seen, padded
-        self.rivals = min(self.events.num_rivals(), history)
+        self.rivals = min(self.events.num_rivals(), history, MAX_RIVALS // self.config.batch_size)
+        """How many of each query's latest items join the shared candidates."""
         self.target_slots = 0
         """The targets in a padded batch of baskets: the most that any planned batch has."""
         if self.config.shared_negatives:
@@ -108,9 +111,8 @@ class Loader:
         if self.examples.most_given:
             width = self.examples.most_given if self.padded else int(given.max())
             member = (first[:, None] + torch.arange(width, device=plan.device)) % size[:, None]
-            queries = queries.after(
-                events.item[self.examples.member(begin[:, None], member)], given
-            )
+            shown = self.examples.member(begin[:, None], member)
+            queries = queries.after(events.item[shown], given)
         return queries.latest(self.history)
 
     def _separate(

@@ -89,9 +89,8 @@ class Examples:
         events, weight = self.events, self.weight
         weight = torch.ones_like(self.begin).double() if weight is None else weight
         chance = weight.new_zeros(len(events)).index_copy_(0, self.begin, weight / weight.sum())
-        return events.item.bincount(
-            chance[events.start] * events.is_target, minlength=events.num_items
-        )
+        chance = chance[events.start] * events.is_target
+        return events.item.bincount(chance, minlength=events.num_items)
 
     def plan(self, generator: torch.Generator) -> Tensor:
         """``[len(self), len(Field)]``: one pass, in a random order."""

@@ -28,6 +28,7 @@ from graphrec.nn import (
 
 FACTORED_FROM = 12  # Candidates a query from which the factored attention is the faster.
 MAX_KIND_SCALE = 20.0  # A kind multiplies or divides a decay by at most this.
+KIND_GAIN = 8  # The curves must keep up with the embeddings, which overfit within a few epochs.
 # (Query, candidate) pairs that are scored at once in evaluation.
 CPU_PAIRS = 4096  # To stay in cache.
 GPU_PAIRS = {"batched": 262_144, "scatter": 32_768}  # An edge has a vector for every relation.
@@ -181,7 +182,8 @@ class KDA(Model):
         """``[B, L, M]``: what each event's kind and age multiply each relation's decay by."""
         if not self.kinds:
             return None
-        return MAX_KIND_SCALE ** self.kind_curves(self.kinds(queries), queries.gap).tanh()
+        curve = self.kind_curves(self.kinds(queries), queries.gap)
+        return MAX_KIND_SCALE ** (KIND_GAIN * curve).tanh()
 
     def _by_kind(self, weight: Tensor, queries: Queries) -> Tensor:
         return weight if (scale := self._kind_scale(queries)) is None else weight * scale[..., None]

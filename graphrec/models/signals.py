@@ -76,7 +76,7 @@ class Amount(torch.nn.Module):
         assert column is not None
         values = self._scaled(column[column.isfinite()].double())
         spread = values.std() if len(values) > 1 else values.new_zeros(())
-        self.moments = Buffer(
+        self.standard = Buffer(
             torch.stack([values.mean().nan_to_num(), spread.clamp(min=1e-3)]).float()
         )
         self.slopes = Parameter(torch.zeros(2, channels))
@@ -84,7 +84,7 @@ class Amount(torch.nn.Module):
     def forward(self, queries: Queries, query: Tensor, back: Tensor) -> Tensor:
         """``[N, channels]`` for the events at ``query`` and ``back`` ``[N]``."""
         values = queries.column(self.name, torch.nan, self.slopes.dtype)[query, back]
-        z = ((self._scaled(values) - self.moments[0]) / self.moments[1]).nan_to_num()
+        z = ((self._scaled(values) - self.standard[0]) / self.standard[1]).nan_to_num()
         return torch.stack([z, -z], dim=1).clamp(0, MAX_DEVIATIONS) @ self.slopes
 
     def _scaled(self, values: Tensor) -> Tensor:

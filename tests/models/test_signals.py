@@ -107,6 +107,10 @@ def test_the_contract_holds_with_signals(kind, check, monkeypatch):
     [
         test_steps.test_fixed_shapes_change_no_loss_or_gradient,
         test_steps.test_a_step_of_fixed_shape_reads_no_value,
+        pytest.param(
+            test_steps.test_cuda_replays_equal_plain_ones_and_never_wait,
+            marks=test_steps.needs_cuda,
+        ),
     ],
 )
 @pytest.mark.parametrize("ties", ["input", "together"])
