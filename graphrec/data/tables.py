@@ -49,7 +49,11 @@ def build_graph(
     time = torch.tensor(events["time"].to_numpy(np.int64))
     order = event_order(user, time)
     if not keep_repeats:
-        order = order[_last_of_each((user * len(items) + item)[order])]
+        key = user * len(items) + item
+        if "event" in events:  # A later view is no repeat of a purchase.
+            code, names = pd.factorize(events["event"], use_na_sentinel=False)
+            key = key * len(names) + torch.from_numpy(code)
+        order = order[_last_of_each(key[order])]
         dropped["repeated events"] += len(events) - len(order)
     edge_index = torch.empty(2, len(order), dtype=torch.long)
     for nodes, row in zip((user, item), edge_index, strict=True):

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import platformdirs
 from torch_geometric.data import HeteroData, InMemoryDataset
 
+from graphrec.data import kinds
 from graphrec.data.labels import Labels
 from graphrec.data.schema import INTERACTS
 from graphrec.data.tables import build_graph
@@ -18,7 +19,7 @@ from graphrec.io.tables import Tables
 from graphrec.options import Ties
 from graphrec.transforms import KCore
 
-CACHE_VERSION = 5  # Raise it when the same files would give another graph.
+CACHE_VERSION = 6  # Raise it when the same files would give another graph.
 
 Transform = Callable[[HeteroData], HeteroData]
 
@@ -67,6 +68,7 @@ class GraphDataset(InMemoryDataset):
         if repeats not in (None, "keep", "last"):
             raise GraphrecError(f"repeats is {repeats!r}. Use 'keep' or 'last'.")
         graph, labels = self._load((repeats or self.default_repeats) == "keep")
+        graph = kinds.named(graph, labels)
         graph.holdout = self.holdout if getattr(graph, "timed", True) else "last"
         graph, labels = filter_graph(graph, labels, min_user_events, min_item_events)
         if pre_transform is not None:

@@ -37,7 +37,7 @@ class Progress:
 
     def describe(self, name: str, split: Split, labels: Labels, notes: list[str]) -> None:
         events = split.events
-        label = f"{name} (synthetic)" if name == "demo" else printable(name)
+        label = f"{name} (synthetic)" if name in ("demo", "demo-signals") else printable(name)
         self.console.print(
             f"{label}: {len(events.ptr) - 1:,} users, {events.num_items:,} items, "
             f"{len(events):,} events"

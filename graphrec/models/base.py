@@ -28,8 +28,6 @@ class Part:
     relation: str | None = None
     shared: tuple[str, int] | None = None
     """The attribute value that the two items share, as a node type and a node."""
-    typical: float = 0.0
-    """What this part gives to any item. Only the rest is a reason to prefer this one."""
 
 
 class Model(torch.nn.Module):

@@ -86,7 +86,7 @@ class Wording:
 def largest_cause(
     parts: list[Part], history: list[int], kinds: Sequence[Hashable] | None = None
 ) -> Part | None:
-    """The cause that adds most to a score, beyond what it adds to any item's.
+    """The cause that adds most to a score, with its whole value.
 
     All parts of one past item are one cause. It is named by the way in which that item adds most,
     and by the item's latest event, which is the one that the user remembers. Where events have
@@ -101,7 +101,7 @@ def largest_cause(
 
     if not parts:
         return None
-    own = _largest_group([replace(p, value=p.value - p.typical) for p in parts], cause)
+    own = _largest_group(parts, cause)
     part = _largest_group(own, way)[0]
     if part.event is None:
         return replace(part, value=_total(own))

@@ -154,7 +154,6 @@ def test_item_columns_become_attributes():
     assert (prices["1"], prices["3"], "2" in prices) == ("7.5 to 1250", "0.5 to 1.5", False)
     assert (len(dataset.ids["price"]), len(dataset.ids["shelf_id"])) == (5, 10)
     assert dataset.labels.dropped == {
-        "cells of the item column description": 10,
         "cells of the item column price that are no number": 1,
     }
     assert graphrec.inspect(dataset, "kda")["items"] == 10
@@ -317,3 +316,10 @@ def test_any_text_survives_as_an_id(tmp_path_factory, rows, separator):
         index=False, sep=separator
     )
     assert sorted(named_events(table(tmp_path_factory.mktemp("ids"), content))) == sorted(rows)
+
+
+def test_keeping_the_last_of_repeats_keeps_each_kind():
+    rows = [("a", "x", "buy"), ("a", "x", "view"), ("a", "x", "view"), ("b", "y", "buy")]
+    events = pd.DataFrame(rows, columns=["user", "item", "event"])
+    dataset = EventTable(events.assign(time=pd.date_range("2024-01-01", periods=4)), repeats="last")
+    assert dataset.labels.dropped == {"repeated events": 1}

@@ -47,7 +47,6 @@ def test_lists_are_for_later_and_baskets_for_now(spy):
     item, user = spy.items[0], spy.users[0]
     calls = [
         ({"user": user}, True),
-        ({"history": []}, True),
         ({"history": [(item, "2024-01-01")]}, True),
         ({"user": user, "basket": []}, True),
         ({"history": [item]}, False),
@@ -62,6 +61,8 @@ def test_lists_are_for_later_and_baskets_for_now(spy):
             assert later or asked.basket.item() == 1
         else:
             assert (asked.later, asked.counts_ties) == (None, False)
+    spy.recommend(history=[])
+    assert not spy.model.asked.later
 
 
 def test_strangers_baskets_equal_single_calls(run):

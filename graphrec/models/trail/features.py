@@ -1,6 +1,7 @@
 """What TRAIL knows of users and items beside their ids: words, ``x`` and users' attributes."""
 
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -95,7 +96,7 @@ class ItemFeatures(torch.nn.Module):
 
     def __init__(self, graph: HeteroData, dim: int, use: bool) -> None:
         super().__init__()
-        self.kinds = torch.nn.ModuleDict()
+        self.kinds: Any = torch.nn.ModuleDict()
         if use and "words" in graph["item"]:
             self.kinds["similar title"] = Words(graph["item"].words, dim)
         if use and "x" in graph["item"]:

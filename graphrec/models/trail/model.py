@@ -23,7 +23,6 @@ from graphrec.models.trail.values import Values
 from graphrec.nn import HistoryPooling, LinkedHistoryConv, TrendScore, fourier_basis
 
 TIME_FEATURES = 64
-TYPICAL_OF = 64  # Items whose median is what a part gives to any item.
 MAX_CAPTURED = 2**24  # (Event, candidate) pairs in a step, past which padding costs too much.
 
 
@@ -234,18 +233,18 @@ class Trail(Model):
 
     def explain(self, query: Queries, item: Tensor) -> list[Part]:
         """Parts that add up to the score."""
-        others = torch.linspace(0, self.num_items - 1, TYPICAL_OF, device=item.device).long()
-        items = torch.cat([item, others])
-        history, target = self._read(query, items)
-        dense = {"taste": dot(history.taste, target)[0], "popularity": self.item_bias[items]}
+        history, target = self._read(query, item)
+        parts = [
+            Part("taste", dot(history.taste, target).item()),
+            Part("popularity", self.item_bias[item].item()),
+        ]
         if self.config.trend:
-            dense["trend"] = self._trend(query, history, items)[0]
-        parts = [Part(k, s[0].item(), typical=s[1:].median().item()) for k, s in dense.items()]
+            parts.append(Part("trend", self._trend(query, history, item).item()))
         if len(self.item_features) and (count := len(history.item)):
             alone = history.item, torch.arange(count, device=item.device), history.state
-            for name, values in self.item_features.match(*alone, item, count).items():
+            for way, values in self.item_features.match(*alone, item, count).items():
                 shares = zip(values[:, 0].tolist(), history.back.tolist(), strict=True)
-                parts += [Part("likeness", value, back, name) for value, back in shares if value]
+                parts += [Part("likeness", value, back, way) for value, back in shares if value]
         routes = self._routes(query, history, ScoreGrid(query, item, self.num_items))
         for kind, conv, back, state, edge_index, edge_attr in routes:
             total, (_, share) = conv((state, None), edge_index, edge_attr, (len(state), 1), True)
