@@ -14,7 +14,7 @@ from graphrec import testing
 from graphrec.data.schema import attribute_type
 from graphrec.data.words import hashed_words
 from graphrec.models import Trail
-from graphrec.models.trail.features import Words
+from graphrec.models.trail.features import UserFeatures, Words
 from graphrec.testing import random_graph
 from tests.helpers import scrambled
 
@@ -139,3 +139,10 @@ def test_a_text_model_encodes_each_catalogue_once(shop, monkeypatch):
     grown = graphrec.fit(**shop, text_model="hobbies", **QUICK).add(items=new_items())
     assert calls == [80, 4]
     assert grown.run.split.graph["item"].x[grown.items.index("chess")].tolist() == [0, 0, 1, 0]
+
+
+def test_training_asks_some_users_as_strangers():
+    features = scrambled(UserFeatures(described_graph(), 4, use=True))
+    taste, user = torch.zeros(1000, 4).double(), torch.arange(1000) % 30
+    assert features(taste, user).any(1).all()
+    assert 0.7 < features.train()(taste, user).any(1).double().mean() < 0.9

@@ -16,7 +16,7 @@ from graphrec.data.words import BUCKETS
 from graphrec.models.base import dot, embedding, lookup
 from graphrec.nn.embedding_table import by_rows
 
-HIDDEN_HISTORIES = 0.1
+HIDDEN_HISTORIES, STRANGERS = 0.1, 0.2  # Shares of the training queries.
 NEW_ITEM_LIKENESS = 4.0  # For a new item it stands in for mined links too. Chosen on validation.
 
 
@@ -139,19 +139,23 @@ class UserFeatures(torch.nn.Module):
             self.values = Adjacency(user, value, (graph["user"].num_nodes, int(sizes.sum())))
             self.table = embedding(tuple(sizes.tolist()), dim, std=0)
         self.vectors = Vectors(graph["user"].x, dim) if use and "x" in graph["user"] else None
+        self.has_any = self.values is not None or self.vectors is not None
 
     def forward(self, taste: Tensor, user: Tensor) -> Tensor:
         """``taste`` ``[B, dim]``, moved by what is known of each ``user``, who may be -1."""
+        known = (user >= 0)[:, None]
+        if self.training and self.has_any:  # Strangers have none, and need good lists too.
+            known = known & (torch.rand_like(taste[:, :1]) >= STRANGERS)
         if self.values is not None:
             own = self.values.pool(user.relu(), self.table, "sum", padded=True)
-            taste = taste + 4 * own * (user >= 0)[:, None]
+            taste = taste + 4 * own * known
         if self.vectors is not None:
-            taste = taste + 4 * self.vectors(user.relu()) * (user >= 0)[:, None]
+            taste = taste + 4 * self.vectors(user.relu()) * known
         return taste
 
     def hide_some(self, queries: Queries) -> Queries:
         """In training, a few users go without their history, as new ones must."""
-        if not self.training or (self.values is None and self.vectors is None):
+        if not self.training or not self.has_any:
             return queries
         shown = torch.rand(len(queries), 1, device=queries.mask.device) >= HIDDEN_HISTORIES
         return replace(queries, mask=queries.mask & shown)
