@@ -32,7 +32,7 @@ class Demo(GraphDataset):
     Args:
         num_users: Number of customers.
         signals: Add views, carts and returns around the same purchases, which get ratings and
-            quantities. This is the dataset ``demo-signals``.
+            quantities, with titles' words and each customer's ``club``. This is ``demo-signals``.
         **kwargs: The arguments of :class:`GraphDataset`.
     """
 
@@ -61,10 +61,10 @@ class Demo(GraphDataset):
                     for maker in (brand, rng.choice(BRANDS))
                 ]
 
-        rows = []
+        rows, clubs = [], {}
         for number in range(1, self.num_users + 1):
             bought: dict[tuple[str, str, str], float] = {}
-            favourite = rng.choice(BRANDS)
+            favourite = clubs[f"C{number:03}"] = rng.choice(BRANDS)
             for kind in rng.sample(list(SHELVES), rng.choice((1, 2, 2, 3))):
                 brand = favourite if rng.random() < 0.6 else rng.choice(BRANDS)
                 main, day = (kind, brand, rng.choice(LINES)), rng.uniform(0, 400)
@@ -96,6 +96,8 @@ class Demo(GraphDataset):
             titles=items["brand"] + " " + items["category"].str.lower() + " " + items["line"],
             attributes={"category": items["category"], "brand": items["brand"]},
             links=links,
+            user_attributes={"club": pd.Series(clubs)} if self.signals else {},
+            text_features=self.signals,
         )
 
 
