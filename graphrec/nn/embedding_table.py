@@ -1,4 +1,4 @@
-"""Tables with a row for each user, item or value: reading, updating and growing them."""
+"""Tables with a row for each user, item or value: reading and updating them."""
 
 from typing import Any, Self
 
@@ -14,7 +14,8 @@ class EmbeddingTable(torch.nn.Parameter):
     It is a tensor like any other, so a model may also read it whole.
 
     Args:
-        blocks: Where the rows stand for several kinds of node, how many each kind has.
+        blocks: Where the rows stand for several kinds of node, how many each kind has. Each
+            block keeps its place when the model grows.
     """
 
     blocks: tuple[int, ...] | None
@@ -42,14 +43,6 @@ class EmbeddingTable(torch.nn.Parameter):
 
     def update_whole(self) -> None:
         self.row_adam = None
-
-    def copy_rows(self, smaller: "EmbeddingTable") -> None:
-        """Takes the rows of a table with fewer nodes. Each block keeps its place, and the rows of
-        new nodes are zero."""
-        blocks = self.detach().zero_().split(self.blocks or len(self))
-        old_blocks = smaller.detach().split(smaller.blocks or len(smaller))
-        for rows, old in zip(blocks, old_blocks, strict=True):
-            rows[: len(old)] = old
 
 
 def embedding(rows: int | tuple[int, ...], *shape: int, std: float = 0.01) -> EmbeddingTable:

@@ -45,13 +45,7 @@ def row_update(model):
     adam.step(torch.ones_like(model.item).to_sparse(1))
 
 
-def copy_rows(model):
-    model.item.copy_rows(scrambled(copy.deepcopy(model)).item)
-
-
-@pytest.mark.parametrize(
-    "change", [load, scale_in_place, replace_data, adam_step, row_update, copy_rows]
-)
+@pytest.mark.parametrize("change", [load, scale_in_place, replace_data, adam_step, row_update])
 def test_scores_follow_weights_that_change_after_freezing(model, change):
     with torch.no_grad():
         assert model.catalogue() is not None

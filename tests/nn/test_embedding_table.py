@@ -48,18 +48,6 @@ def test_a_row_update_moves_only_the_rows_that_were_read():
     assert not table.grad.is_sparse
 
 
-@pytest.mark.parametrize(
-    ("old", "new", "places"),
-    [(2, 4, [0, 1]), ((2, 3), (4, 4), [0, 1, 4, 5, 6]), ((0, 2), (1, 2), [1, 2])],
-)
-def test_growth_keeps_each_block_in_its_place(old, new, places):
-    smaller, table = embedding(old, 2), embedding(new, 2)
-    expected = torch.zeros(len(table), 2)
-    expected[places] = smaller.detach()
-    table.copy_rows(smaller)
-    assert torch.equal(table, expected)
-
-
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
 def test_a_copy_is_a_table_of_its_own(clone):
     module = torch.nn.Module()
