@@ -1,8 +1,8 @@
-"""PCTM beside its published full NDCG@10, under its paper's protocol.
+"""The counting baselines beside their published NDCG@10, under those papers' protocols.
 
     python benchmarks/published.py DATA_FOLDER
 
-DATA_FOLDER is laid out as in docs/results.md, which names the source.
+DATA_FOLDER is laid out as in docs/results.md. docs/baselines.md names the sources.
 """
 
 import argparse
@@ -15,16 +15,22 @@ from graphrec.data.schema import VALID
 from graphrec.data.split import up_to
 from graphrec.evaluation import Evaluator
 
-PUBLISHED = {"beauty": "0.0635", "ml-1m": "0.1815"}
+#: Each is a model, its data, the ranking and the figure.
+PUBLISHED = [
+    ("pctm", "beauty", "full", "0.0635"),
+    ("pctm", "ml-1m", "full", "0.1815"),
+    ("item-knn", "ml-1m", "sampled", "0.3900"),
+]
 
 
-def measure(folder):
-    """The paper holds out only the test events, so the validation events are counted too."""
+def measure(model, folder, ranking):
+    """The papers hold out only the test events, so the validation events are counted too."""
     protocol = {"split": "last", "ties": "input", "full_budget": 10**9}
-    fitted = graphrec.fit(folder, "pctm", device="cpu", progress=False, **protocol)
-    split = fitted.run.split
-    counted = type(fitted.model)(fitted.model.config, up_to(split.graph, VALID))
-    return Evaluator(split).results(counted)["test"]["full"]["ndcg@10"]
+    fitted = graphrec.fit(folder, model, device="cpu", progress=False, **protocol)
+    graph = up_to(fitted.run.split.graph, VALID)
+    counted = type(fitted.model)(fitted.model.config, graph)
+    counted.initialize(graph)
+    return Evaluator(fitted.run.split).results(counted)["test"][ranking]["ndcg@10"]
 
 
 def main():
@@ -32,8 +38,9 @@ def main():
     parser.add_argument("data", type=Path)
     folder = parser.parse_args().data
     print_table(
-        {"data": name, "here": f"{measure(folder / name):.4f}", "published": figure}
-        for name, figure in PUBLISHED.items()
+        {"model": model, "data": name, "ranking": ranking}
+        | {"here": f"{measure(model, folder / name, ranking):.4f}", "published": figure}
+        for model, name, ranking, figure in PUBLISHED
     )
 
 

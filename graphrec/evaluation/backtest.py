@@ -12,6 +12,7 @@ from graphrec.evaluation.evaluator import checked_scores, queries_per_call
 from graphrec.evaluation.metrics import gain
 from graphrec.evaluation.periods import Period
 from graphrec.evaluation.simple_rules import SimpleRules
+from graphrec.evaluation.top import highest
 from graphrec.models import Model
 from graphrec.options.metric_names import cutoff
 
@@ -99,11 +100,9 @@ def _places(
 def _place(scores: Tensor, length: int, row: Tensor, item: Tensor) -> Tensor:
     """Each ``item``'s place, from 1, in the list of its ``row``; infinite if it is not there."""
     width = scores.size(1)
-    best = scores.topk(min(length, width))
-    place = (
-        torch.arange(1, best.values.size(1) + 1).double().where(best.values.isfinite(), torch.inf)
-    )
-    keys, order = (best.indices + width * torch.arange(len(scores))[:, None]).flatten().sort()
+    best, items = highest(scores, min(length, width))
+    place = torch.arange(1, best.size(1) + 1).double().where(best.isfinite(), torch.inf)
+    keys, order = (items + width * torch.arange(len(scores))[:, None]).flatten().sort()
     wanted = row * width + item
     at = torch.searchsorted(keys, wanted).clamp(max=len(keys) - 1)
     return place.flatten()[order[at]].where((keys[at] == wanted) & (item < width), torch.inf)

@@ -19,6 +19,7 @@ from graphrec.evaluation.metrics import STANDARD, rank
 from graphrec.evaluation.sampling import sample, within_budget, within_limit
 from graphrec.evaluation.scorecard import Scorecard
 from graphrec.evaluation.scorer import Score, as_model
+from graphrec.evaluation.top import highest
 from graphrec.models import Model
 from graphrec.options.metric_names import check_metrics, is_of_lists
 
@@ -195,8 +196,8 @@ class Evaluator:
             scores = checked_scores(model, queries, None, "full ranking")
             if self.split.protocol.exclude_seen:
                 scores[events.seen(queries.user, start)] = -torch.inf
-            top = scores.topk(min(COVERAGE_AT, events.num_items), sorted=False)
-            shown.index_add_(0, top.indices.flatten(), top.values.isfinite().flatten().long())
+            best, items = highest(scores, min(COVERAGE_AT, events.num_items))
+            shown.index_add_(0, items.flatten(), best.isfinite().flatten().long())
             ranks[rows] = rank(
                 scores if len(start) == len(row) else scores[row], events.item[chunk]
             )

@@ -8,6 +8,7 @@ from torch.nn.functional import pad
 
 from graphrec.data.adjacency import Adjacency
 from graphrec.evaluation.evaluator import checked_scores
+from graphrec.evaluation.top import highest
 from graphrec.models import Model
 from graphrec.serving.histories import Batch
 from graphrec.serving.rules import Rules
@@ -61,7 +62,7 @@ def best_items(scores: Tensor, items: Tensor, top: int, cap: Cap | None = None) 
     top = width = min(top, scores.size(1))
     while True:
         width = width if cap is None else min(width * WIDENING, scores.size(1))
-        leading, column = scores.topk(width)
+        leading, column = highest(scores, width)
         leaders = items.gather(1, column)
         if cap is None:
             return Best.of(leading, leaders)
