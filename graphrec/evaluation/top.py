@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 GROUP = 16  # Columns that one maximum stands for.
-MIN_GROUPS = 32  # For each score wanted. With fewer, two stages are no faster than one...
-MIN_SCORES = 2**17  # ...nor are they with fewer scores than this.
+MIN_GROUPS = 32  # For each score wanted. With fewer, a second stage gains little...
+MIN_SCORES = 2**17  # ...as it does with fewer scores than this.
 
 
 def highest(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
