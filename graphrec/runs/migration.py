@@ -6,14 +6,15 @@ import torch
 from torch import Tensor
 
 from graphrec.models import HierTrans, Trail
-from graphrec.models.baselines import RCF, Chorus, TransFM
+from graphrec.models.baselines import RCF, Chorus, ItemKNN, TransFM
 
-#: A model, the last format that lacks some of its options, and the values that those runs had.
+#: A model, the last format whose runs may lack some of its options, and the values they had.
 LACKING: list[tuple[type, int, dict[str, Any]]] = [
     (HierTrans, 1, {"level": "category"}),
     (Trail, 2, {"count_outliers": True}),
     (RCF, 3, {"activation": "relu"}),
     (TransFM, 3, {"distances": "subtracted", "time_scale": "range"}),
+    (ItemKNN, 4, {"neighbours_of": "past"}),
 ]
 #: What stood in TRAIL itself up to format 3, and now stands in its reader.
 READER = ("position", "age", "norm", "pool", "state", "in_basket", "later")

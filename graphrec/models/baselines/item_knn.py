@@ -1,6 +1,7 @@
 """Item-kNN: Deshpande and Karypis, "Item-based Top-N Recommendation Algorithms", TOIS 2004."""
 
 from itertools import pairwise
+from typing import Literal
 
 import numpy as np
 import torch
@@ -23,12 +24,14 @@ class ItemKNNConfig(ModelConfig):
     """Most recent events of a user that count, in the similarities and in a query."""
     neighbours: PositiveInt = 100
     """Most similar items that each item keeps."""
+    neighbours_of: Literal["candidate", "past"] = "candidate"
+    """Whose neighbours count: the candidate's, or each past item's, as in the paper."""
     shrinkage: NonNegativeFloat = 10.0
     """Added to a cosine's denominator, so that one chance pair is no strong link."""
 
 
 class ItemKNN(ItemToItem):
-    r"""The sum of the past items' cosines with the candidate, where it is among their neighbours.
+    r"""The sum of the past items' cosines with the candidate, where they are neighbours.
 
     .. math:: M_{ba} = \frac{|U_b \cap U_a|}{\sqrt{|U_b| |U_a|} + \text{shrinkage}}
 
@@ -43,6 +46,8 @@ class ItemKNN(ItemToItem):
         shape = (self.num_items, min(config.neighbours, self.num_items))
         self.neighbour = Buffer(torch.zeros(shape, dtype=torch.int32))
         self.similarity = Buffer(torch.zeros(shape))
+        self.by_past: csr_array | None = None  # The buffers as `matrix` gives them.
+        self.register_load_state_dict_post_hook(_forget_matrix)
 
     def initialize(self, graph: HeteroData) -> None:
         """Finds the neighbours for a few items at a time, so that all pairs never exist at once."""
@@ -55,6 +60,7 @@ class ItemKNN(ItemToItem):
         starts = np.unique(block, return_index=True)[1].tolist()
         self.neighbour.zero_()
         self.similarity.zero_()
+        self.by_past = None
         for first, end in pairwise([*starts, self.num_items]):
             shared = (users[first:end] @ had).sorted_indices().tocoo()
             row, item = (torch.from_numpy(index).long() for index in shared.coords)
@@ -69,15 +75,23 @@ class ItemKNN(ItemToItem):
             self.similarity[slot] = cosine[order[keep]].to(self.similarity.dtype)
 
     def matrix(self) -> csr_array:
-        values, items = (t.flatten().numpy(force=True) for t in (self.similarity, self.neighbour))
-        ptr = np.arange(0, len(items) + 1, self.neighbour.size(1), dtype=np.int32)
-        return csr_array((values, items, ptr), (self.num_items, self.num_items))
+        if self.by_past is None:
+            rows = (t.flatten().numpy(force=True) for t in (self.similarity, self.neighbour))
+            ptr = np.arange(self.num_items + 1, dtype=np.int32) * self.neighbour.size(1)
+            kept = csr_array((*rows, ptr), (self.num_items, self.num_items), copy=True)
+            kept.eliminate_zeros()
+            self.by_past = kept if self.config.neighbours_of == "past" else kept.T.tocsr()
+        return self.by_past
 
     def weights(self, queries: Queries) -> Tensor:
         return once_each(queries).to(self.similarity.dtype)
 
     def popularity(self, queries: Queries, candidates: Tensor) -> Tensor:
         return self.count[candidates] * (TIE_BREAK / (self.count.max() + 1))
+
+
+def _forget_matrix(model: ItemKNN, _: object) -> None:
+    model.by_past = None
 
 
 def _latest_items(events: Events, history: int) -> csr_array:
