@@ -46,7 +46,8 @@ TABLES = {
     "all": (
         KDA,
         models(*THREE_SEEDS, *KDA_BASELINES, *HIERTRANS_BASELINES, *OTHERS)
-        | models(*THREE_SEEDS, seeds=3),
+        | models(*THREE_SEEDS, seeds=3)
+        | {"transfm-subtracted": {"model": "transfm", "distances": "subtracted"}},
     ),
     "kda-tuned": (
         KDA,

@@ -3,10 +3,10 @@ Recommendation", SIGIR 2020."""
 
 import math
 from dataclasses import replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn.functional import pad
 from torch_geometric.data import HeteroData
@@ -29,8 +29,12 @@ DAY = 86_400
 
 
 class ChorusConfig(BaselineConfig):
+    recipes: ClassVar[dict[str, dict[str, Any]]] = {
+        "paper": BaselineConfig.recipes["paper"] | {"weight_decay": 0.0}
+    }
     space: ClassVar[Space] = BaselineConfig.space | {
         "lr": (1e-3, 1e-2),
+        "weight_decay": (1e-9, 1e-6),
         "lr_scale": [0.03, 0.1, 0.3, 1.0],
         "margin": [0.5, 1.0, 2.0],
         "time_scale": [1.0, 10.0, 100.0, 300.0],
@@ -38,7 +42,9 @@ class ChorusConfig(BaselineConfig):
         "pretrain_epochs": [5, 10, 30],
     }
 
-    negatives: PositiveInt = 64
+    weight_decay: NonNegativeFloat = 0.0
+    """Adam's weight decay. On items and relations it counts 1 / lr_scale^2 times."""
+    negatives: PositiveInt = 16
     """Uniformly drawn negative items for each example."""
     shared_negatives: bool = False
     """Score one set of candidates for the whole batch. Each pair is costly, so by default no."""

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from graphrec.models.baselines.chorus import TRIPLETS_AN_EXAMPLE, Chorus
+from graphrec.training.optimizer import Optimizer
 from tests.models.baselines.relational import (
     QUERIES,
     RELATIONS,
@@ -69,6 +70,14 @@ def test_what_was_pretrained_learns_at_the_scaled_rate():
     adam.step()
     steps = {name: np.abs(after - before[name]).max() for name, after in vectors().items()}
     assert steps == pytest.approx({"item": 0.001, "relation": 0.001, "user": 0.01})
+
+
+def test_by_default_no_decay_undoes_the_scaled_changes():
+    model, w = make(Chorus)
+    before = w["item_change"].copy()
+    assert before.any()
+    Optimizer(model, lr=0.01).step(0 * model(QUERIES).sum())
+    assert np.array_equal(w["item_change"], before)
 
 
 @pytest.mark.parametrize("attributes", [True, False])
