@@ -23,8 +23,8 @@ HIERTRANS_DATA = {
 }
 KDA_BASELINES = ["bpr", "fism", "narm", "sasrec", "tisasrec", "transfm", "chorus", "rcf"]
 HIERTRANS_BASELINES = ["bpr", "transe", "transfm", "gru4rec", "caser", "transrec", "sasrec"]
-THREE_SEEDS = ["trail", "kda", "hiertrans", "sasrec", "transrec"]
-OTHERS = ["hstu", "pctm", "lightgcn", "item-knn", "recent-pop"]
+THREE_SEEDS = ["trail", "kda", "sasrec", "transrec"]
+OTHERS = ["hiertrans", "hstu", "pctm", "lightgcn", "item-knn", "recent-pop"]
 PAPERS_HIERTRANS = {"head": "mean", "level": "category"}
 
 
